@@ -1,0 +1,153 @@
+"""Primitives: the operations that have a derivative rule of their own.
+
+A rule `(g, out, *args, **params)` turns the gradient `g` of the result `out` into the gradient of
+one argument. It is written in ordinary array operations, so the same rule runs on NumPy arrays, is
+differentiated again, batched or compiled, according to the payloads that it is given. It may leave
+its result in the broadcast shape and the promoted dtype; the backward pass fits it to the argument.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from minigrad.core.levels import Array, Box, Level, operand
+
+Params: TypeAlias = dict[str, Any]
+Rule: TypeAlias = Callable[..., Array]
+
+
+def apply(op: Primitive, args: Sequence[Array], params: Params) -> Array:
+    """Hand an operation to the highest level among its arguments, or else to NumPy."""
+    top: Level | None = None
+    for x in args:
+        if isinstance(x, Box) and (top is None or x.level.rank > top.rank):
+            top = x.level
+    return op.impl(*args, **params) if top is None else top.process(op, args, params)
+
+
+class Primitive:
+    """An operation on arrays (positional) with fixed, hashable parameters (by keyword).
+
+    Args:
+        name: what drawings and errors call it.
+        impl: computes the value from NumPy arrays.
+        rules: one for each argument; None, or none at all, where it is piecewise constant.
+        joint: in place of `rules`, one rule that returns the gradients of all arguments.
+        transparent: `impl` is written in array operations, so the compiler can look inside.
+        batch: `(op, args, mapped, **params)` applies it to a batch. The arguments marked in
+            `mapped`, and the result, have an extra axis in front.
+    """
+
+    saves = True  # do the rules need the numbers of the arguments, or only their shapes?
+
+    def __init__(
+        self,
+        name: str,
+        impl: Callable[..., Array],
+        *rules: Rule | None,
+        joint: Rule | None = None,
+        transparent: bool = False,
+        batch: Callable[..., Array] | None = None,
+    ) -> None:
+        self.name = name
+        self.impl = impl
+        self.rules = rules
+        self.joint = joint
+        self.transparent = transparent
+        self.batch = batch
+        self.differentiable = joint is not None or any(rules)
+
+    def __repr__(self) -> str:
+        return f"<primitive {self.name}>"
+
+    def __call__(self, *args: Array, **params: Any) -> Array:
+        return apply(self, args, params)
+
+    def vjp(
+        self,
+        g: Array,
+        out: Array,
+        args: Sequence[Array],
+        params: Params,
+        wanted: Sequence[object],
+        careful: bool,
+    ) -> Sequence[Array]:
+        """The gradient of each wanted argument; None stands for zero.
+
+        When `careful`, a zero in `g` contributes zero even against an infinite or NaN partial.
+        """
+        if self.joint is not None:
+            return self.joint(g, out, *args, **params)  # type: ignore[no-any-return]
+        parts = []
+        for rule, want in zip(self.rules, wanted):
+            parts.append(rule(g, out, *args, **params) if want and rule else None)
+        return parts
+
+
+class Elementwise(Primitive):
+    """A broadcasting operation. Each rule is `g` times a partial derivative.
+
+    The Jacobian is diagonal, so it equals its transpose and the rules serve forward mode as well.
+    `bounded` says that the partials are always finite, and never need care.
+    """
+
+    def __init__(self, *args: Any, bounded: bool = False, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.bounded = bounded
+
+    def __call__(self, *args: Array, **params: Any) -> Array:
+        return apply(self, [operand(x) for x in args], params)
+
+    def vjp(
+        self,
+        g: Array,
+        out: Array,
+        args: Sequence[Array],
+        params: Params,
+        wanted: Sequence[object],
+        careful: bool,
+    ) -> Sequence[Array]:
+        parts = Primitive.vjp(self, g, out, args, params, wanted, careful)
+        if not careful or self.bounded:
+            return parts
+        return [None if part is None else absorb(g, part) for part in parts]
+
+
+class Linear(Primitive):
+    """An operation that is linear in its floating arguments. Each rule is the transpose."""
+
+    saves = False
+
+
+class Rearranging(Linear):
+    """A linear operation that only presents its one argument differently: NumPy's views."""
+
+    def __call__(self, *args: Array, **params: Any) -> Array:
+        x = args[0]
+        if isinstance(x, Box) and len(args) == 1:
+            return x.cut(self, params)
+        return apply(self, args, params)
+
+
+def _absorb(g: Array, product: Array) -> Array:
+    lost = product != product
+    if not np.any(lost) and np.shape(g) == np.shape(product):
+        return product
+    return np.where(lost & (g == 0), 0, product)[()]
+
+
+absorb = Elementwise(
+    "absorb",
+    _absorb,
+    None,
+    lambda h, out, g, product: np.where((product != product) & (g == 0), 0, h),
+    bounded=True,
+)
+"""`product`, which is `g` times something, with 0 where 0 · ∞ or 0 · NaN made a NaN.
+
+Only those entries are replaced. To zero all entries with g = 0 would lose the second derivative
+wherever a residual happens to vanish.
+"""
