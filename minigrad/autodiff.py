@@ -1,0 +1,208 @@
+"""The graph, and the backward pass that carries a gradient through it by the chain rule."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from heapq import heappop, heappush
+from typing import Any
+
+import numpy as np
+
+from minigrad.core import Array, Box, Params, Primitive, Spec, mode
+from minigrad.ops.indexing import Overwrite, Patch, Scratch, add_at, dense
+from minigrad.ops.reductions import summed
+
+SMALL = 64
+"""Arrays of up to this many entries outlive `backward()`, so that they can still be drawn."""
+
+clock = itertools.count()
+
+
+class Node:
+    """The record of one operation: `value = op(*args, **params)`.
+
+    `parents` has the node of each argument, or None. A node is always made after its parents, so
+    the numbers give a topological order for free.
+    """
+
+    __slots__ = (
+        *("op", "args", "params", "parents", "value", "number"),
+        *("grad", "keeps_grad", "released", "name", "scope"),
+    )
+
+    def __init__(
+        self,
+        op: Primitive | None,
+        args: Sequence[Array],
+        params: Params,
+        parents: Sequence[Node | None],
+        value: Array,
+    ) -> None:
+        self.op = op
+        self.args = args
+        self.params = params
+        self.parents = parents
+        self.value = value
+        self.number = next(clock)
+        self.grad: Array = None
+        self.keeps_grad = False
+        self.released = False
+        self.name: str | None = None
+        self.scope: Any = None  # for drawings: the modules that returned this result
+
+    def release(self) -> None:
+        """Let go of the large arrays that the rules needed."""
+        self.released = True
+        self.value = shrink(self.value)
+        self.args = [shrink(x) for x in self.args]
+
+
+class Leaf(Node):
+    """Where the graph begins: a tensor whose gradient is wanted."""
+
+    __slots__ = ()
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__(None, (), {}, (), None)
+        self.name = name
+
+
+class Constant(Leaf):
+    """A leaf that takes no gradient. It is false, like the None of a constant with no name."""
+
+    __slots__ = ()
+
+    def __bool__(self) -> bool:
+        return False
+
+
+def shrink(x: Array) -> Array:
+    """`x` if it is small, or else just its shape and dtype."""
+    return x if getattr(x, "size", 1) <= SMALL else Spec(x.shape, x.dtype)
+
+
+def backpropagate(
+    seeds: dict[Node, Array], careful: bool, visit: Callable[..., None] | None = None
+) -> dict[Node, Array]:
+    """Carry gradients from some nodes back to the leaves, and change nothing.
+
+    Nodes are visited from the newest to the oldest, so each has heard from all of its consumers by
+    the time that it passes its gradient on. Returns the gradient of each node reached, except that
+    large gradients inside the graph are dropped on the way, and given as None.
+    """
+    grads = dict(seeds)
+    waiting = sorted((-node.number, node) for node in grads)
+    while waiting:
+        node = heappop(waiting)[1]
+        op, g = node.op, grads[node]
+        if node.released:
+            raise RuntimeError(
+                "backward() has already run through this graph and released its arrays; pass "
+                "retain_graph=True to the first call, or detach() what is carried between steps"
+            )
+        if type(g) is Scratch and (type(op) is not Overwrite or visit or node.keeps_grad):
+            g = grads[node] = g.array
+        if op is None:
+            continue
+        if type(g) is Scratch or (g.size > SMALL and not node.keeps_grad):
+            grads[node] = None
+
+        parts = op.vjp(g, node.value, node.args, node.params, node.parents, careful)
+        if visit:
+            visit(node, g, _each_fitted(node, parts))
+        for parent, x, part in zip(node.parents, node.args, parts):
+            if part is None or not parent:
+                continue
+            total = grads.get(parent)
+            if total is None:
+                heappush(waiting, (-parent.number, parent))
+            grads[parent] = _accumulate(total, part, x)
+    return grads
+
+
+def _accumulate(total: Array, part: Array, x: Array) -> Array:
+    """Where paths meet, their gradients add up."""
+    kind = type(part)
+    if kind is Patch:
+        return (total if type(total) is Scratch else Scratch(total, x)).edit(add_at, *part)
+    if kind is not Scratch and (part.shape != x.shape or part.dtype != x.dtype):
+        part = fit(part, x)
+    if total is None:
+        return part
+    if kind is Scratch or type(total) is Scratch:
+        return dense(total, x) + dense(part, x)
+    return total + part
+
+
+def fit(g: Array, x: Array) -> Array:
+    """Give a gradient the shape and dtype of `x`, by undoing broadcasting and promotion."""
+    if g.shape != x.shape:
+        padded = (1,) * (g.ndim - x.ndim) + x.shape
+        shape = (1,) * (x.ndim - g.ndim) + g.shape
+        if spread := tuple(k for k, n in enumerate(shape) if n != padded[k]):
+            g = summed(g.reshape(shape), axis=spread, keepdims=False)
+        g = g.reshape(x.shape)
+    if g.dtype.kind == "c" and x.dtype.kind != "c":
+        g = g.real
+    return g if g.dtype == x.dtype else g.astype(x.dtype)
+
+
+def _each_fitted(node: Node, parts: Sequence[Array]) -> list[Array]:
+    padded = itertools.chain(parts, itertools.repeat(None))
+    return [
+        fit(dense(part, x), x) if parent and part is not None else None
+        for parent, x, part in zip(node.parents, node.args, padded)
+    ]
+
+
+def gradients(seeds: dict[Node, Array]) -> dict[Node, Array]:
+    """`backpropagate`, such that what was masked out stays out.
+
+    Keeping 0 · ∞ at zero slows every rule, so plain arrays first go without, and the pass is
+    repeated only if a NaN reaches a leaf. Boxes cannot be inspected, and always take care.
+    """
+    _, trace, watcher = mode.get()
+    # Rules are plain transposes. For complex numbers, descent needs the conjugate of the result.
+    seeds = {node: _conjugate(g) for node, g in seeds.items()}
+    with np.errstate(all="ignore"):
+        careful = bool(trace or watcher) or any(map(_is_nested, seeds.items()))
+        grads = backpropagate(seeds, careful, watcher.backward if watcher else None)
+        if not careful and any(_may_have_nan(g) for node, g in grads.items() if node.op is None):
+            grads = backpropagate(seeds, careful=True)
+    for node, g in grads.items():
+        if g is not None and g.dtype.kind == "c":
+            grads[node] = np.conjugate(g)
+    return grads
+
+
+def _conjugate(g: Array) -> Array:
+    return np.conjugate(g) if g.dtype.kind == "c" else g
+
+
+def _is_nested(seed: tuple[Node, Array]) -> bool:
+    node, g = seed
+    return isinstance(g, Box) or isinstance(node.value, Box)
+
+
+def _may_have_nan(g: Array) -> bool:
+    if isinstance(g, Box):
+        return True
+    flat = g.ravel("K")
+    squares = flat.dot(flat)  # the quickest way through an array
+    return bool(squares != squares)
+
+
+def ancestors(node: Node) -> Iterator[Node]:
+    """A node and all that a backward pass from it would reach, each once."""
+    stack, seen = [node], {node}
+    while stack:
+        yield (node := stack.pop())
+        fresh = {p for p in node.parents if p and p not in seen} if not node.released else ()
+        seen.update(fresh)
+        stack.extend(fresh)
+
+
+def is_live(node: Node | None) -> bool:
+    """Could a gradient still flow from this node to a leaf?"""
+    return bool(node and any(ancestor.op is None for ancestor in ancestors(node)))

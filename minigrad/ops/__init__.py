@@ -1,0 +1,8 @@
+"""The operations. Each takes NumPy arrays or tensors, and returns the same kind.
+
+Importing a module here registers its operations.
+"""
+
+from minigrad.ops import activations, checks, elementwise, indexing, products, reductions, shapes
+
+__all__ = ["activations", "checks", "elementwise", "indexing", "products", "reductions", "shapes"]

@@ -1,0 +1,147 @@
+"""Sums of products. All are one bilinear operation, told apart by how they label their axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from minigrad.core import Array, Params, Primitive, apply, asarray, operand, operation
+from minigrad.ops.shapes import Shape
+
+Labels: TypeAlias = tuple[Sequence[Any], Sequence[Any], Sequence[Any]]
+"""A label for each axis of a, b and the result, as in einsum: ("ij", "jk", "ik").
+
+No label repeats within one array, and one that only a single array has marks an axis of length 1.
+"""
+
+
+class Product(Primitive):
+    """A contraction of two arrays, whose `labels(a_shape, b_shape, **params)` say which.
+
+    Its transpose in either argument is again a contraction, with the labels in other roles.
+    """
+
+    def __init__(
+        self, name: str, impl: Callable[..., Array], labels: Callable[..., Labels]
+    ) -> None:
+        super().__init__(name, impl)
+        self.labels = labels
+        self.differentiable = True
+
+    def vjp(
+        self,
+        g: Array,
+        out: Array,
+        args: Sequence[Array],
+        params: Params,
+        wanted: Sequence[object],
+        careful: bool,
+    ) -> Sequence[Array]:
+        a, b = args
+        la, lb, lz = self.labels(a.shape, b.shape, **params)
+        return (
+            contract(g, b, labels=(lz, lb, la), absorbing=careful) if wanted[0] else None,
+            contract(g, a, labels=(lz, la, lb), absorbing=careful) if wanted[1] else None,
+        )
+
+
+@lru_cache(maxsize=1024)
+def _as_matmul(labels: Labels, a_shape: Shape, b_shape: Shape) -> Callable[..., Array]:
+    """Arrange a contraction as (batch, m, k) @ (batch, k, n)."""
+    la, lb, lz = labels
+    length = dict(zip(la, a_shape)) | dict(zip(lb, b_shape))
+    if any(length[label] != n for label, n in zip(la, a_shape)):
+        raise ValueError(f"shapes {a_shape} and {b_shape} do not match along their shared axes")
+    batch = [label for label in lz if label in la and label in lb]
+    m = [label for label in lz if label in la and label not in lb]
+    n = [label for label in lz if label in lb and label not in la]
+    k = [label for label in la if label in lb and label not in lz]
+    if m and n and lz.index(n[-1]) < lz.index(m[-1]):  # so that the result comes out contiguous
+        swapped = _as_matmul((lb, la, lz), b_shape, a_shape)
+        return lambda a, b: swapped(b, a)
+
+    def arranged(own: Sequence[Any], rows: list[Any], columns: list[Any]) -> tuple[Shape, Shape]:
+        order = batch + rows + columns
+        axes = [own.index(label) for label in order + [x for x in own if x not in order]]
+        groups = [[label] for label in batch] + [rows, columns]
+        return tuple(axes), tuple(math.prod(length[x] for x in group) for group in groups)
+
+    (a_axes, a_matrix), (b_axes, b_matrix) = arranged(la, m, k), arranged(lb, k, n)
+    made = batch + m + n + [label for label in lz if label not in length]
+    z_shape, z_axes = [length.get(x, 1) for x in made], [made.index(x) for x in lz]
+    # With nothing to sum over, broadcasting is much faster than matmul.
+    times = np.matmul if k else np.multiply
+
+    def run(a: Array, b: Array) -> Array:
+        z = times(a.transpose(a_axes).reshape(a_matrix), b.transpose(b_axes).reshape(b_matrix))
+        return z.reshape(z_shape).transpose(z_axes)[()]
+
+    return run
+
+
+def _contract(a: Array, b: Array, labels: Labels, absorbing: bool = False) -> Array:
+    run = _as_matmul(labels, a.shape, b.shape)
+    z = run(a, b)
+    if not absorbing or not np.isnan(z).any():
+        return z
+
+    def meets(x: Array, y: Array) -> Array:
+        return run(x.astype(np.float32), y.astype(np.float32)) > 0
+
+    # Sum the finite part of b, then add the infinities and NaNs that meet a nonzero entry of a.
+    mended = run(a, np.where(np.isfinite(b), b, 0))
+    for infinity in (np.inf, -np.inf):
+        reached = meets(a > 0, b == infinity) | meets(a < 0, b == -infinity)
+        mended = np.where(reached, mended + infinity, mended)
+    return np.where(np.isnan(z) & ~meets(a != 0, np.isnan(b)), mended, z)[()]
+
+
+contract: Product = Product("contract", _contract, lambda a, b, labels, absorbing=False: labels)
+"""einsum of two arrays. When `absorbing`, a zero in the first cancels ∞ or NaN in the second."""
+
+
+@lru_cache(maxsize=1024)
+def _matmul_labels(a: Shape, b: Shape) -> Labels:
+    batch = np.broadcast_shapes(a[:-2], b[:-2])
+
+    def leading(shape: Shape, name: str) -> tuple[Any, ...]:
+        axes = range(-len(shape[:-2]), 0)
+        return tuple(k if shape[k - 2] == batch[k] else (name, k) for k in axes)
+
+    m, n = ("m",) * (len(a) > 1), ("n",) * (len(b) > 1)
+    return (
+        (*leading(a, "a"), *m, "k"),
+        (*leading(b, "b"), "k", *n),
+        (*range(-len(batch), 0), *m, *n),
+    )
+
+
+def _matmul(a: Array, b: Array) -> Array:
+    if a.ndim > 2 and b.ndim == 2:  # one large product, where NumPy would loop over small ones
+        return _contract(a, b, _matmul_labels(a.shape, b.shape))
+    return np.matmul(a, b)
+
+
+matrix_product = Product("matmul", _matmul, _matmul_labels)
+
+
+@operation(np.matmul, view=True)
+def matmul(a: Array, b: Array) -> Array:
+    """The matrix product `a @ b`, of any ranks."""
+    return apply(matrix_product, (asarray(a), asarray(b)), {})
+
+
+@operation(np.dot)
+def dot(a: Array, b: Array) -> Array:
+    """The sum of products over the last axis of `a` and the last but one of `b`."""
+    a, b = operand(a), operand(b)
+    if np.ndim(a) == 0 or np.ndim(b) == 0:
+        return asarray(a) * asarray(b)
+    if b.ndim <= 2:
+        return matmul(a, b)
+    rows, stacks = range(a.ndim - 1), range(-b.ndim + 2, 0)
+    return contract(a, b, labels=((*rows, "k"), (*stacks, "k", "n"), (*rows, *stacks, "n")))

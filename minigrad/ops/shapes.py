@@ -1,0 +1,177 @@
+"""Operations that move numbers without changing them. All are linear."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.stride_tricks import sliding_window_view
+
+from minigrad.core import Array, Linear, Rearranging, asarray, innermost, operation
+from minigrad.ops.elementwise import copy
+
+Shape: TypeAlias = tuple[int, ...]
+Axes: TypeAlias = int | Sequence[int] | None
+
+
+def as_shape(shape: Any) -> Shape:
+    """An integer, or a sequence of them, as a tuple."""
+    return tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
+
+
+def as_axes(axis: Axes, ndim: int) -> Shape:
+    """An `axis` argument as a sorted tuple without negative entries; None means all."""
+    if axis is None:
+        return tuple(range(ndim))
+    if type(axis) is int:
+        return (normalize_axis_index(axis, ndim),)
+    return tuple(sorted(normalize_axis_tuple(as_shape(axis), ndim)))
+
+
+def _inverse(axes: Shape) -> Shape:
+    return tuple(sorted(range(len(axes)), key=axes.__getitem__))
+
+
+def _split(g: Array, out: Array, *parts: Array, axis: int) -> list[Array]:
+    edges = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
+    return [g[(slice(None),) * axis + (slice(*ends),)] for ends in itertools.pairwise(edges)]
+
+
+def _windows(x: Array, axis: int, size: int, step: int, dilation: int) -> Array:
+    spans = sliding_window_view(x, (size - 1) * dilation + 1, axis)
+    picked = spans[
+        (slice(None),) * axis + (slice(None, None, step), ..., slice(None, None, dilation))
+    ]
+    return np.moveaxis(picked, -1, axis + 1)
+
+
+def _overlap_add(x: Array, axis: int, length: int, step: int, dilation: int) -> Array:
+    before, (count, size) = (slice(None),) * axis, x.shape[axis : axis + 2]
+    total = np.zeros((*x.shape[:axis], length, *x.shape[axis + 2 :]), x.dtype)
+    for k in range(size):
+        places = slice(k * dilation, k * dilation + (count - 1) * step + 1, step)
+        total[(*before, places)] += x[(*before, slice(None), k)]
+    return total
+
+
+reshaped: Rearranging = Rearranging(
+    "reshape", lambda x, shape: x.reshape(shape), lambda g, z, x, shape: g.reshape(x.shape)
+)
+permuted: Rearranging = Rearranging(
+    "transpose",
+    lambda x, axes: x.transpose(axes),
+    lambda g, z, x, axes: g.transpose(_inverse(axes)),
+)
+# The backward pass sums any gradient over the axes along which its argument was broadcast.
+broadcast = Rearranging("broadcast_to", np.broadcast_to, lambda g, z, x, shape: g)
+joined = Linear("concatenate", lambda *parts, axis: np.concatenate(parts, axis), joint=_split)
+
+windows: Rearranging = Rearranging(
+    "windows",
+    _windows,
+    lambda g, z, x, axis, size, **spacing: overlap_add(
+        g, axis=axis, length=x.shape[axis], **spacing
+    ),
+)
+"""Sliding windows: `axis` becomes two, out[..., i, k, ...] = x[..., i·step + k·dilation, ...]."""
+
+overlap_add: Linear = Linear(
+    "overlap_add",
+    _overlap_add,
+    lambda g, z, x, axis, length, **spacing: windows(
+        g, axis=axis, size=x.shape[axis + 1], **spacing
+    ),
+)
+"""The transpose of `windows`: lays them back along an axis of `length`, and adds the overlaps."""
+
+
+@operation(np.reshape, view=True)
+def reshape(a: Array, shape: Any, order: str = "C") -> Array:
+    """The same entries in another shape."""
+    if order == "F":
+        return transpose(reshape(transpose(a), as_shape(shape)[::-1]))
+    if order != "C":
+        raise ValueError(f"order={order!r} depends on the layout in memory; use 'C' or 'F'")
+    return reshaped(asarray(a), shape=as_shape(shape))
+
+
+@operation(np.ravel, view=True)
+def ravel(a: Array, order: str = "C") -> Array:
+    """The entries along one axis."""
+    a = asarray(a)
+    contiguous = innermost(a).flags["F" if order == "F" else "C"]
+    return reshape(a if contiguous else copy(a), a.size, order)
+
+
+@operation(np.transpose, view=True)
+def transpose(a: Array, axes: Sequence[int] | None = None) -> Array:
+    """Permute the axes; by default, reverse them."""
+    a = asarray(a)
+    order = range(a.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
+    return permuted(a, axes=tuple(order))
+
+
+@operation(np.swapaxes, view=True)
+def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
+    """Exchange two axes."""
+    a = asarray(a)
+    i, j = normalize_axis_index(axis1, a.ndim), normalize_axis_index(axis2, a.ndim)
+    return permuted(a, axes=tuple(j if k == i else i if k == j else k for k in range(a.ndim)))
+
+
+@operation(np.moveaxis, view=True)
+def moveaxis(a: Array, source: Any, destination: Any) -> Array:
+    """Move axes to new places, and keep the order of the others."""
+    a = asarray(a)
+    sources, places = (normalize_axis_tuple(axes, a.ndim) for axes in (source, destination))
+    moved = dict(zip(places, sources, strict=True))
+    rest = (k for k in range(a.ndim) if k not in sources)
+    return permuted(a, axes=tuple(moved[k] if k in moved else next(rest) for k in range(a.ndim)))
+
+
+@operation(np.expand_dims, view=True)
+def expand_dims(a: Array, axis: int | Sequence[int]) -> Array:
+    """Insert axes of length 1."""
+    a = asarray(a)
+    return reshaped(a, shape=np.expand_dims(_hollow(a), as_shape(axis)).shape)
+
+
+@operation(np.squeeze, view=True)
+def squeeze(a: Array, axis: Any = None) -> Array:
+    """Remove axes of length 1."""
+    a = asarray(a)
+    return reshaped(a, shape=_hollow(a).squeeze(axis).shape)
+
+
+def _hollow(a: Array) -> Array:
+    """An array of this shape that takes no memory, on which NumPy can work out a new shape."""
+    return np.empty(a.shape, dtype=[])
+
+
+@operation(np.broadcast_to, view=True)
+def broadcast_to(array: Array, shape: Any) -> Array:
+    """Repeat along new axes and axes of length 1. The result is read-only."""
+    return broadcast(asarray(array), shape=as_shape(shape))
+
+
+@operation(np.concatenate)
+def concatenate(arrays: Sequence[Array], axis: int | None = 0) -> Array:
+    """Join arrays along an existing axis."""
+    parts = [ravel(a) if axis is None else asarray(a) for a in arrays]
+    if not parts:
+        raise ValueError("need at least one array to concatenate")
+    return joined(*parts, axis=normalize_axis_index(axis or 0, parts[0].ndim))
+
+
+@operation(np.stack)
+def stack(arrays: Sequence[Array], axis: int = 0) -> Array:
+    """Join arrays of one shape along a new axis."""
+    parts = [asarray(a) for a in arrays]
+    if len(shapes := {part.shape for part in parts}) != 1:
+        raise ValueError(f"stack needs arrays of one shape, but got {sorted(shapes)}")
+    shape = np.expand_dims(_hollow(parts[0]), axis).shape
+    return concatenate([reshaped(part, shape=shape) for part in parts], axis)
