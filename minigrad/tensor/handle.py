@@ -1,0 +1,389 @@
+"""`Tensor`, a handle on an immutable value, and `Reverse`, the level that records its graph."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from minigrad.autodiff import SMALL, Constant, Leaf, Node, gradients, is_live, shrink
+from minigrad.core import (
+    OVERRIDES,
+    PLAIN,
+    Array,
+    Box,
+    Elementwise,
+    Level,
+    Params,
+    Primitive,
+    apply,
+    asarray,
+    concrete,
+    innermost,
+    mode,
+    read,
+)
+from minigrad.ops.elementwise import astype, stop_gradient
+from minigrad.ops.indexing import Update, assignment, has_box, set_at, set_in_place
+from minigrad.tensor.exposed import expose
+from minigrad.tensor.operators import Operators
+from minigrad.tensor.protocols import carries_gradient
+
+NO_PARAMS: Params = {}
+
+
+class Reverse(Level):
+    """Reverse mode: compute on the payloads, and record a node for the backward pass."""
+
+    differentiates = True
+
+    def process(self, op: Primitive, args: Sequence[Array], params: Params) -> Array:
+        paused, trace, watcher = mode.get()
+        values, parents = [], []
+        for x in args:
+            # An ordinary tensor that takes no gradient is a plain value to every level.
+            if isinstance(x, Box) and (x.level is self or (x.level is TAPE and not x.node)):
+                values.append(x.value if trace is None else trace.read(x, "value"))
+                parents.append(x.node)
+            else:
+                values.append(x)
+                parents.append(None)
+        out = apply(op, values, params)
+        if not self.open:
+            return as_tensor(out)
+
+        node = None
+        if op.differentiable and any(parents) and self.rank > paused and out.dtype.kind in "fc":
+            saved = [_saved(op, value, value is x) for value, x in zip(values, args)]
+            node = Node(op, saved, params, parents, shrink(out) if isinstance(op, Update) else out)
+        if watcher:
+            watcher.forward(op, values, out, node)
+        return wrap(out, self, node)
+
+    def carries_gradient(self, box: Box) -> bool:
+        return self.open and self.rank > mode.get().paused and is_live(box.node)
+
+
+TAPE = Reverse(rank=0)
+"""The level of ordinary tensors, whose graph `backward()` walks."""
+
+
+def _saved(op: Primitive, x: Array, foreign: bool) -> Array:
+    """What a node keeps of an argument. A `foreign` one is the caller's, who may yet change it."""
+    if isinstance(x, int | float):
+        return x
+    if not op.saves and x.size > SMALL and x.dtype.kind in "fc":
+        return shrink(x)
+    return _private(x) if foreign else x
+
+
+def _private(x: Array) -> Array:
+    return x.snapshot() if isinstance(x, Box) else x.copy("K") if isinstance(x, np.ndarray) else x
+
+
+def wrap(value: Array, level: Level = TAPE, node: Any = None) -> Tensor:
+    """A tensor around a payload that nobody will change."""
+    t = object.__new__(Tensor)
+    t.value, t.level, t.node, t.version = value, level, node, 0
+    return t
+
+
+def as_tensor(x: Any) -> Tensor:
+    """`x` if it is a tensor already, or else a constant tensor of it."""
+    return x if isinstance(x, Tensor) and x.level.rank >= 0 else Tensor(x)
+
+
+def detached(x: Array) -> Array:
+    """The payload of `x` without its derivatives: an array, unless it is batched or traced."""
+    while isinstance(x, Box) and x.level.differentiates:
+        x = read(x)
+    return stop_gradient(x) if isinstance(x, Box) and x.level.rank > 0 else x
+
+
+class Tensor(Operators):
+    """An array that remembers how it was computed, so that `backward()` can find gradients.
+
+    Args:
+        data: anything that `np.array` takes, which is copied; or tensors, whose graph is kept.
+        requires_grad: make this a leaf, whose `grad` is filled in by `backward()`.
+        name: what drawings call it.
+        dtype: the type of the entries, if not that of `data`.
+    """
+
+    __slots__ = ("__weakref__", "version")
+
+    version: int  # counts assignments, so that views know when to look again
+    Alias: ClassVar[Callable[[Array, Tensor, str], Tensor]]
+
+    def __init__(
+        self, data: Any, requires_grad: bool = False, name: str | None = None, dtype: Any = None
+    ) -> None:
+        x = asarray(data)
+        if not isinstance(x, Box):
+            x = _constant(np.array(x, dtype))
+        else:
+            x = astype(x, x.dtype if dtype is None else dtype)
+        if x.dtype.kind not in "biufc":
+            raise TypeError(f"a tensor holds numbers, but the data has dtype {x.dtype}")
+        ordinary = not isinstance(x, Box) or x.level.rank < 0
+        self.value, self.level, self.node = (
+            (x, TAPE, None) if ordinary else (x.value, x.level, x.node)
+        )
+        self.version = 0
+        if name is not None:
+            self.name = name
+        if requires_grad:
+            self.requires_grad = True
+
+    # The graph
+
+    def backward(self, gradient: Any = None, retain_graph: bool = False) -> None:
+        """Add the gradient of this tensor to the `grad` of each leaf that it depends on.
+
+        Args:
+            gradient: the gradient of the cost in this tensor. Needed unless it has one entry.
+            retain_graph: keep the saved arrays, so that `backward()` can run again.
+        """
+        if self.level is not TAPE and self.level.rank > 0:
+            raise RuntimeError("backward() cannot run inside grad, jvp or vmap; use mg.grad there")
+        if self.level is not TAPE or not self.node:
+            raise RuntimeError(
+                "this tensor depends on none with requires_grad=True, or was made under no_grad"
+            )
+        for node, g in gradients({self.node: self._seed(gradient)}).items():
+            if node.op is None or node.keeps_grad:
+                total = read(node, "grad")
+                _write(node, "grad", g if total is None else total + g)
+            else:
+                node.grad = g
+            if node.op is not None and not retain_graph:
+                node.release()
+
+    def _seed(self, gradient: Any) -> Array:
+        if gradient is not None:
+            return self._like_self(gradient, "gradient")
+        if self.size != 1 or self.dtype.kind == "c":
+            raise ValueError(
+                f"backward() needs one real number as the cost, but this is {self.dtype} of shape "
+                f"{self.shape}; reduce it with .sum() or .mean(), or pass a gradient"
+            )
+        one = self.dtype.type(1)
+        return one.reshape(self.shape) if self.shape else one
+
+    def _like_self(self, x: Any, role: str) -> Array:
+        x = detached(asarray(x))
+        if x.shape != self.shape:
+            raise ValueError(f"the {role} has shape {x.shape}, but its tensor has {self.shape}")
+        return x.astype(self.dtype)
+
+    def detach(self) -> Tensor:
+        """The same value, as a constant."""
+        x = detached(self)
+        return x.snapshot() if isinstance(x, Box) and x.level.rank > 0 else wrap(x)
+
+    def retain_grad(self) -> None:
+        """Have `backward()` keep the gradient of this intermediate result, whatever its size."""
+        if not self.requires_grad:
+            raise RuntimeError("this tensor depends on none with requires_grad=True")
+        self.node.keeps_grad = True
+
+    @property
+    def requires_grad(self) -> bool:
+        """Does a gradient flow to or through this tensor?"""
+        return self.level.differentiates and bool(self.node)
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if wanted == self.requires_grad:
+            return
+        if self.level is not TAPE or (self.node and not self.is_parameter):
+            raise RuntimeError("only a leaf can change requires_grad; use detach(), or mg.grad")
+        if wanted and self.dtype.kind not in "fc":
+            raise TypeError(f"{self.dtype} has no gradient; give floats, such as 1.0 for 1")
+        self._store(read(self), TAPE, (Leaf if wanted else Constant)(self.name))
+
+    @property
+    def is_parameter(self) -> bool:
+        """Is this a leaf whose `grad` is filled in by `backward()`?"""
+        return type(self.node) is Leaf and self.level is TAPE
+
+    @property
+    def name(self) -> str | None:
+        """What drawings call this tensor."""
+        return self.node.name if isinstance(self.node, Node) else None
+
+    @name.setter
+    def name(self, name: str | None) -> None:
+        if self.node is None and isinstance(self.level, Reverse):
+            self.node = Constant()
+        if isinstance(self.node, Node):
+            self.node.name = name
+
+    @property
+    def grad(self) -> Any:
+        """∂C/∂(this tensor) as a NumPy array, or None before `backward()` has reached it."""
+        node = self.node
+        if self.level is not TAPE or not node:
+            return None
+        g = read(node, "grad")
+        if g is None and node.released:
+            raise RuntimeError(
+                "backward() drops the gradients of large intermediate results; call "
+                "retain_grad() on this tensor first"
+            )
+        return g if g is None else self._expose(g, "grad")
+
+    @grad.setter
+    def grad(self, g: Any) -> None:
+        if self.level is TAPE and self.node:
+            _write(self.node, "grad", g if g is None else self._like_self(g, "gradient"))
+        elif g is not None:
+            raise RuntimeError("only a tensor with requires_grad=True has a gradient")
+
+    # The value
+
+    @property
+    def data(self) -> Any:
+        """The value as a NumPy array, with no gradient. Assigning to it leaves the graph alone."""
+        return self._expose(detached(self) if self.level.differentiates else self, "data")
+
+    @data.setter
+    def data(self, new: Any) -> None:
+        new = detached(asarray(new))
+        new = new.astype(self.dtype if self.node and new.dtype.kind not in "fc" else new.dtype)
+        if (new.shape, new.dtype) != (self.shape, self.dtype) and self.requires_grad:
+            if not self.is_parameter:
+                raise ValueError("an intermediate result cannot change its shape or dtype")
+            self.grad = None
+        self.assign(new)
+
+    def _expose(self, value: Array, name: str) -> Array:
+        return (
+            self.Alias(value, self, name) if isinstance(value, Box) else expose(value, self, name)
+        )
+
+    def assign(self, value: Array) -> None:
+        """Give this handle a payload that nobody will change, and keep its place in the graph."""
+        if self.level is TAPE:
+            self._store(value, TAPE, self.node)
+        else:
+            self.update(lambda old: wrap(value) if self.level.rank > 0 else value)
+
+    def update(self, change: Callable[[Tensor], Array]) -> None:
+        """Make this handle mean `change(self)`. Graphs built earlier keep the old value."""
+        if self.is_parameter:
+            new = change(self.detach())
+            if carries_gradient(new):
+                raise RuntimeError(
+                    "a leaf cannot be changed in place by a value that has a gradient; do it "
+                    "under mg.no_grad() to update it, or write `w = w + d` to extend the graph"
+                )
+            return self._store(detached(new), TAPE, self.node)
+        new = change(self)
+        new = new if isinstance(new, Box) else wrap(new)
+        unrecorded = not self.node or self.level.rank <= mode.get().paused
+        stays = new.level is self.level and new.node is None and unrecorded
+        self._store(new.value, new.level, self.node if stays else new.node)
+
+    def _store(self, value: Array, level: Level, node: Any) -> None:
+        if isinstance(value, np.generic):  # a NumPy scalar would turn `+=` into rebinding
+            value = np.asarray(value)
+        if isinstance(level, Reverse):
+            _write(self, "value", value.snapshot() if isinstance(value, Box) else value)
+        else:
+            self.value = value
+        self.level, self.node = level, node
+        self.version += 1
+
+    def augment(self, op: Callable[..., Array], other: Any) -> Any:
+        if not self.shape and not self._is_array():
+            return op(self, other)  # as with NumPy's scalars, other names keep the old number
+
+        def change(old: Tensor) -> Array:
+            new = op(old, other)
+            if new.shape != old.shape or not np.can_cast(new.dtype, old.dtype, "same_kind"):
+                raise ValueError(
+                    f"a result of shape {new.shape} and dtype {new.dtype} does not fit in place "
+                    f"of shape {old.shape} and dtype {old.dtype}"
+                )
+            return astype(new, old.dtype, copy=False)
+
+        self.update(change)
+        return self
+
+    def _is_array(self) -> bool:
+        value = innermost(self)
+        return (
+            self.version > 0 or self.is_parameter or (type(value) is np.ndarray and not value.shape)
+        )
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        op, args, params = assignment(self, index, values)
+        if op is set_at and self._is_sole_owner(args):
+            op = set_in_place
+        self.update(lambda old: op(old, *args, **params))
+
+    def _is_sole_owner(self, args: Sequence[Array]) -> bool:
+        """May the payload be overwritten, because nothing else could ever see the difference?"""
+        payloads = [x.value if isinstance(getattr(x, "level", 0), Reverse) else x for x in args]
+        return (
+            type(self) is Tensor
+            and isinstance(self.level, Reverse)
+            and type(self.value) is np.ndarray
+            and self.value.size > SMALL
+            and self.value.flags.owndata
+            and sys.getrefcount(self.value) == 2  # this handle's, and the call's own
+            and not (self.is_parameter or mode.get().trace or has_box(*payloads))
+        )
+
+    def snapshot(self) -> Tensor:
+        return wrap(read(self) if self.level is TAPE else self.value, self.level, self.node)
+
+    def __repr__(self) -> str:
+        value = np.asarray(concrete(self, "printing an array"))
+        if self.level.rank < 0:  # under jit, this stands for a plain array
+            return repr(value)
+        text = "Tensor" + repr(value).removeprefix("array").replace("\n ", "\n  ")[:-1]
+        text += ", requires_grad=True" * self.requires_grad
+        return text + (f", name={self.name!r})" if self.name is not None else ")")
+
+    # Short cuts around `Reverse.process` for the commonest calls, where overhead is all the cost.
+
+    def combine(self, op: Elementwise, compute: Callable[..., Array], a: Any, b: Any) -> Any:
+        level = self.level
+        if type(level) is not Reverse or not level.open or mode.get() is not PLAIN:
+            return op(a, b)
+        other = b if a is self else a
+        if type(other) is float or type(other) is int:
+            value, parent = other, None
+        elif isinstance(other, Tensor) and other.level is level:
+            value, parent = other.value, other.node
+        else:
+            return op(a, b)
+        if a is self:
+            args, parents = (self.value, value), (self.node, parent)
+        else:
+            args, parents = (value, self.value), (parent, self.node)
+        out = compute(*args)
+        return wrap(out, level, Node(op, args, NO_PARAMS, parents, out) if any(parents) else None)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        op, level = OVERRIDES.get(ufunc), self.level
+        if len(args) == 1 and type(op) is Elementwise and method == "__call__" and not kwargs:
+            if self.node and type(level) is Reverse and level.open and op.rules:
+                if mode.get() is PLAIN:
+                    out = op.impl(self.value)
+                    return wrap(out, level, Node(op, (self.value,), NO_PARAMS, (self.node,), out))
+        return super().__array_ufunc__(ufunc, method, *args, **kwargs)
+
+
+def _constant(value: Array) -> Array:
+    trace = mode.get().trace
+    return value if trace is None else trace.constant(value)
+
+
+def _write(owner: Any, slot: str, value: Array) -> None:
+    trace = mode.get().trace
+    setattr(owner, slot, value if trace is None else trace.write(owner, slot, value))

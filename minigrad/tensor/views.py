@@ -1,0 +1,126 @@
+"""Views: `x[0]`, `x.T` and `x.reshape(...)` stay tied to `x`, as in NumPy.
+
+Values are immutable, so a view shares no writable memory. It remembers its base and how it was cut
+from it. It cuts again when the base has a new value, and turns a write into a write to the base.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from minigrad.core import Array, Box, Level, Params, Primitive, apply, innermost, switch_mode
+from minigrad.core import mode as current_mode
+from minigrad.ops.indexing import take_at, take_copy
+from minigrad.ops.shapes import permuted, reshaped
+from minigrad.tensor.handle import Tensor, wrap
+
+
+def _of_present(slot: str) -> property:
+    def get(view: View) -> Any:
+        if view.seen != view.root.version:
+            view.refresh()
+        return getattr(view.present, slot)
+
+    return property(get, lambda view, value: setattr(view.present, slot, value))
+
+
+class View(Tensor):
+    """`op(base, **params)`, kept up to date. `root` is the tensor at the end of the bases."""
+
+    __slots__ = ("base", "op", "params", "paused", "present", "root", "seen")
+
+    def __init__(self, base: Tensor, op: Primitive, params: Params, present: Tensor) -> None:
+        self.base, self.op, self.params, self.present = base, op, params, present
+        self.root: Tensor = base.root if type(base) is View else base
+        self.seen, self.version = self.root.version, 1
+        self.paused = current_mode.get().paused
+
+    value = _of_present("value")
+    level = _of_present("level")
+    node = _of_present("node")
+
+    def lineage(self) -> list[View]:
+        """The views that lead from the root to this one."""
+        views = [self]
+        while type(base := views[-1].base) is View:
+            views.append(base)
+        return views[::-1]
+
+    def refresh(self) -> None:
+        for view in self.lineage():
+            if view.seen != self.root.version:
+                with switch_mode(paused=view.paused):  # record as when it was first cut
+                    view.present = apply(view.op, (view.base,), view.params)
+                view.seen = self.root.version
+
+    def update(self, change: Callable[[Tensor], Array]) -> None:
+        # A view of a parameter is updated as the parameter would be: from its value alone.
+        self._write_back(change(self.detach() if self.root.is_parameter else self.snapshot()))
+
+    def assign(self, value: Array) -> None:
+        with switch_mode(paused=self.level.rank):
+            self._write_back(value)
+
+    def _store(self, value: Array, level: Level, node: Any) -> None:
+        raise RuntimeError("a view cannot become a leaf; make one with mg.Tensor(view, True)")
+
+    def _write_back(self, new: Array) -> None:
+        base, new = self.base, new if isinstance(new, Box) else wrap(new)
+        if self.op is take_at:
+            base[self.params["index"]] = new
+        elif self.op is reshaped or self.op is permuted:  # the transpose undoes a permutation
+            base[...] = self.op.vjp(new, None, (base,), self.params, (True,), False)[0]
+        else:
+            raise ValueError(f"the result of {self.op.name} is read-only; copy() it first")
+
+
+def cut(base: Tensor, op: Primitive, params: Params) -> Array:
+    """`op(base)`: a view where NumPy gives one, and otherwise an independent tensor."""
+    root = base.root if type(base) is View else base
+    # A piece of an array that is being filled in lets go of it, or each write would copy it all.
+    filling = op is take_at and root.version and not root.is_parameter
+    out = apply(take_copy if filling else op, (base,), params)
+    if not isinstance(out, Tensor) or (op is take_at and _is_copy(out, params["index"])):
+        return out
+    if op is reshaped and not _reshapes_in_place(base, root, params):
+        return out
+    return View(base, op, params, out)
+
+
+def _is_copy(out: Tensor, index: tuple[Any, ...]) -> bool:
+    return (not out.shape and ... not in index) or bool in map(type, index)
+
+
+def _reshapes_in_place(base: Tensor, root: Tensor, params: Params) -> bool:
+    """NumPy copies unless strides can describe the new shape. Ask it, on a blank of the layout."""
+    blank = innermost(base)
+    if blank.shape != base.shape or (root.version and type(base) is View):
+        blank = innermost(root)
+        blank = np.empty_like(blank) if blank.shape == root.shape else np.empty(root.shape)
+        for view in base.lineage() if type(base) is View else ():
+            blank = view.op.impl(blank, **view.params)
+    return type(blank) is np.ndarray and np.may_share_memory(blank, blank.reshape(params["shape"]))
+
+
+class Alias(Tensor):
+    """What `t.data` or `t.grad` is while it is traced or batched. Writes reach the tensor."""
+
+    __slots__ = ("attribute", "owner")
+
+    def __init__(self, box: Box, owner: Tensor, attribute: str) -> None:
+        self.value, self.level, self.node, self.version = box.value, box.level, box.node, 1
+        self.owner, self.attribute = owner, attribute
+
+    def update(self, change: Callable[[Tensor], Array]) -> None:
+        current = getattr(self.owner, self.attribute)
+        is_current = isinstance(current, Box) and current.value is self.value
+        super().update(change)
+        if is_current:
+            setattr(self.owner, self.attribute, self.snapshot())
+
+
+Tensor.cut = cut  # type: ignore[assignment, method-assign]
+Tensor.Alias = Alias
