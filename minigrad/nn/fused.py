@@ -1,0 +1,33 @@
+"""Several array operations as one node: quicker without the compiler, and clearer in a drawing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from minigrad.core import Array, Params, Primitive, absorb
+
+
+class Fused(Primitive):
+    """A transparent primitive whose rules, `(careful, g, out, *args)`, know when to take care."""
+
+    def __init__(self, name: str, impl: Callable[..., Array], *rules: Callable[..., Array]) -> None:
+        super().__init__(name, impl, *rules, transparent=True)
+
+    def vjp(
+        self,
+        g: Array,
+        out: Array,
+        args: Sequence[Array],
+        params: Params,
+        wanted: Sequence[object],
+        careful: bool,
+    ) -> Sequence[Array]:
+        return [
+            rule(careful, g, out, *args, **params) if want and rule else None
+            for rule, want in zip(self.rules, wanted)
+        ]
+
+
+def times(g: Array, partial: Array, careful: bool) -> Array:
+    """g · partial. When `careful`, a zero in g wins against ∞ and NaN."""
+    return absorb(g, g * partial) if careful else g * partial

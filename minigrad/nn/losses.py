@@ -1,0 +1,300 @@
+"""Losses, as functions. Each checks its input, and by default is a mean over the batch."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from minigrad.core import Array, absorb, apply, asarray, innermost
+from minigrad.nn.arguments import fraction, like, one_of, shaped
+from minigrad.nn.fused import Fused, times
+from minigrad.ops.activations import floating, log_normalized, normalized, softplus
+from minigrad.ops.checks import require
+from minigrad.ops.elementwise import gate, where
+from minigrad.ops.reductions import restore_axes, summed
+from minigrad.ops.shapes import Shape
+
+
+def _pair(output: Array, target: Array) -> tuple[Array, Array]:
+    """Both in the output's dtype. Broadcasting would compare each output with every target."""
+    output = floating(output)
+    target = like(target, output)
+    if output.shape != target.shape:
+        raise ValueError(
+            f"the output has shape {output.shape}, but the target has {target.shape}; reshape one "
+            "of them or, if the targets are class labels, one-hot encode them or use cross_entropy"
+        )
+    return output, target
+
+
+def _divisor(count: int, reduction: str) -> int:
+    """What a sum of `count` terms is divided by."""
+    one_of("reduction", reduction, "mean", "sum", "none")
+    if reduction == "mean" and not count:
+        raise ValueError("the batch is empty, so the loss has no mean")
+    return count if reduction == "mean" else 1
+
+
+def _reduce(losses: Array, reduction: str) -> Array:
+    divisor = _divisor(losses.size, reduction)
+    return losses if reduction == "none" else losses.sum() / divisor
+
+
+# Distances
+
+
+def _sum_of_squares(a: Array, y: Array, divisor: int) -> Array:
+    if a.dtype.kind == "c":
+        raise TypeError("a loss takes real numbers; give it abs(output - target) and zeros")
+    d = a - y
+    if d.dtype == np.float16:  # the sum would overflow long before the mean
+        return (np.square(d.astype(np.float32)).sum() / divisor).astype(d.dtype)
+    return summed(d * d, axis=tuple(range(d.ndim)), keepdims=False) / divisor
+
+
+def _squares(name: str) -> Fused:
+    return Fused(
+        name,
+        _sum_of_squares,
+        lambda careful, g, c, a, y, divisor: times(g * (2 / divisor), a - y, careful),
+        lambda careful, g, c, a, y, divisor: times(g * (2 / divisor), y - a, careful),
+    )
+
+
+_quadratic, _squared_error = _squares("quadratic_cost"), _squares("mse_loss")
+
+
+def quadratic_cost(output: Array, target: Array) -> Array:
+    """C = 1/(2n) Σₓ ‖y(x) − a‖²: summed over outputs, averaged over the n samples of axis 0."""
+    a, y = _pair(output, target)
+    return apply(_quadratic, (a, y), {"divisor": 2 * _divisor((*y.shape, 1)[0], "mean")})
+
+
+def mse_loss(output: Array, target: Array, *, reduction: str = "mean") -> Array:
+    """(a − y)², averaged over all entries."""
+    a, y = _pair(output, target)
+    divisor = _divisor(y.size, reduction)
+    return np.square(a - y) if reduction == "none" else _squared_error(a, y, divisor=divisor)
+
+
+def l1_loss(output: Array, target: Array, *, reduction: str = "mean") -> Array:
+    """|a − y|, averaged over all entries."""
+    a, y = _pair(output, target)
+    return _reduce(abs(a - y), reduction)
+
+
+def _huber(d: Array, delta: float) -> Array:
+    slope = np.minimum(np.maximum(d, -delta), delta)
+    return slope * (d - slope / 2)
+
+
+_bent = Fused(
+    "huber",
+    _huber,
+    lambda careful, g, z, d, delta: times(g, np.minimum(np.maximum(d, -delta), delta), careful),
+)
+
+
+def huber_loss(output: Array, target: Array, reduction: str = "mean", delta: float = 1.0) -> Array:
+    """d²/2 for an error d within ±delta, and a straight line beyond, so outliers pull less."""
+    if not delta > 0:
+        raise ValueError(f"delta must be positive, but is {delta}")
+    a, y = _pair(output, target)
+    return _reduce(_bent(a - y, delta=float(delta)), reduction)
+
+
+def smooth_l1_loss(
+    output: Array, target: Array, *, reduction: str = "mean", beta: float = 1.0
+) -> Array:
+    """The Huber loss with delta = beta, divided by beta: L1 with a rounded tip."""
+    if beta == 0:
+        return l1_loss(output, target, reduction=reduction)
+    return huber_loss(output, target, reduction, beta) / beta
+
+
+# Cross-entropies
+
+
+def _expectation(p: Array, surprise: Array) -> Array:
+    """p · surprise, where what never happens costs nothing even if its surprise is infinite."""
+    with np.errstate(invalid="ignore"):
+        return absorb(p, p * surprise)
+
+
+def _check_probabilities(p: Array) -> None:
+    require(
+        abs(p - 0.5) <= 0.5 + 1e-5,  # a mixture of probabilities can overshoot by a rounding
+        lambda: ValueError(
+            "target probabilities lie between 0 and 1, but these run from "
+            f"{innermost(p).min()} to {innermost(p).max()}"
+        ),
+    )
+
+
+def _broadcasting(weight: Any, x: Array, name: str) -> Array:
+    weight = like(weight, x)
+    if weight.ndim > x.ndim or any(
+        m not in (1, n) for m, n in zip(weight.shape[::-1], x.shape[::-1])
+    ):
+        raise ValueError(f"{name} has shape {weight.shape}, which does not broadcast to {x.shape}")
+    return weight
+
+
+def binary_cross_entropy_with_logits(
+    logits: Array,
+    target: Array,
+    weight: Array = None,
+    *,
+    reduction: str = "mean",
+    pos_weight: Array = None,
+) -> Array:
+    """−y ln σ(z) − (1 − y) ln(1 − σ(z)), averaged over all entries, and exact for large z.
+
+    `weight` scales each entry's loss, and `pos_weight` its first term.
+    """
+    z, y = _pair(logits, target)
+    _check_probabilities(y)
+    yes = y if pos_weight is None else y * _broadcasting(pos_weight, z, "pos_weight")
+    losses = _expectation(yes, softplus(-z)) + _expectation(1 - y, softplus(z))
+    if weight is not None:
+        losses = _expectation(_broadcasting(weight, z, "weight"), losses)
+    return _reduce(losses, reduction)
+
+
+def _cross_entropy(z: Array, p: Array, axis: Shape, over: Shape) -> Array:
+    return 0 - summed(_expectation(p, log_normalized(z, axis=axis)), axis=over, keepdims=False)
+
+
+def _logits_rule(
+    careful: bool, g: Array, c: Array, z: Array, p: Array, axis: Shape, over: Shape
+) -> Array:
+    """softmax(z) − p, for targets that sum to 1. Weighted or ignored ones have another mass."""
+    mass = summed(p, axis=axis, keepdims=True)
+    error = times(mass, normalized(z, axis=axis), careful) - p
+    return times(restore_axes(g, z, over), error, careful)
+
+
+def _targets_rule(
+    careful: bool, g: Array, c: Array, z: Array, p: Array, axis: Shape, over: Shape
+) -> Array:
+    return times(restore_axes(-g, z, over), log_normalized(z, axis=axis), careful)
+
+
+_entropy = Fused("cross_entropy", _cross_entropy, _logits_rule, _targets_rule)
+"""−Σ p ln softmax(z): the softmax runs along `axis`, and the sum along the axes `over`."""
+
+
+def _one_hot(labels: Array, shape: Shape, axis: int, ignore_index: int) -> tuple[Array, Array]:
+    """Which class each label names, in the given shape, and which labels count."""
+    classes, due = shape[axis], shape[:axis] + shape[axis + 1 :]
+    if labels.dtype.kind not in "biu" or labels.shape != due:
+        kind = TypeError if labels.shape == due else ValueError
+        raise kind(
+            f"scores of shape {shape}, with {classes} classes on axis {axis}, need integer labels "
+            f"of shape {due} or float probabilities of shape {shape}, but got {labels.dtype} of "
+            f"shape {labels.shape}"
+        )
+    labels = labels.astype(np.int64, copy=False).reshape(*shape[:axis], 1, *shape[axis + 1 :])
+    counts = labels != ignore_index
+    valid = ((labels >= 0) & (labels < classes)) | ~counts
+    require(
+        valid,
+        lambda: ValueError(
+            f"labels of {classes} classes run from 0 to {classes - 1}, but got "
+            f"{innermost(labels)[~innermost(valid)][0]}"
+        ),
+    )
+    # A comparison fuses with its neighbours when compiled, which looking up by index would not.
+    named = labels == _along(np.arange(classes), axis, len(shape))
+    return named & counts if 0 <= ignore_index < classes else named, counts
+
+
+def _along(vector: Array, axis: int, ndim: int) -> Array:
+    return vector.reshape(-1, *[1] * (ndim - axis - 1))
+
+
+def _targets(
+    z: Array,
+    labels: Array,
+    axis: int,
+    weight: Array,
+    ignore_index: int,
+    reduction: str,
+    smoothing: float,
+) -> Array:
+    """How much each entry of −ln softmax(z) adds to the loss."""
+    labels, shape = asarray(labels), z.shape
+    total = _divisor(math.prod(shape[:axis] + shape[axis + 1 :]), reduction)
+    if weight is not None:
+        weight = like(weight, z)
+        shaped((shape[axis],), weight=weight)
+        weight = _along(weight, axis, len(shape))
+    if labels.dtype.kind == "f" and labels.shape == shape:
+        p, counts = like(labels, z), np.True_
+        _check_probabilities(p)
+    else:
+        named, counts = _one_hot(labels, shape, axis, ignore_index)
+        p = named.astype(z.dtype)
+        if reduction == "mean":
+            mass = (counts.astype(z.dtype) if weight is None else p * weight).sum()
+            total = where(mass == 0, 1, mass)  # nothing counts, and the loss is 0
+    if smoothing:
+        p = gate(p * (1 - smoothing) + smoothing / shape[axis], counts)
+    return (p if weight is None else p * weight) / total
+
+
+def _class_axis(z: Array, axis: int | None) -> int:
+    if not z.ndim:
+        raise ValueError("the scores need an axis of classes, but are a single number")
+    return min(1, z.ndim - 1) if axis is None else normalize_axis_index(axis, z.ndim)
+
+
+def cross_entropy(
+    logits: Array,
+    labels: Array,
+    weight: Array = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+    axis: int | None = None,
+) -> Array:
+    """−ln softmax(logits)[label], averaged over the labels.
+
+    Args:
+        logits: scores of shape (classes,), (n, classes) or (n, classes, ...).
+        labels: integers in that shape without the classes, or probabilities in that very shape.
+        weight: one for each class. The mean over labels is then divided by their total weight.
+        ignore_index: a label that does not count. If no label counts, the loss is 0.
+        reduction: "mean", "sum" or "none".
+        label_smoothing: the share of each target that is spread evenly over all classes.
+        axis: where the classes are, if not on axis 1; -1 suits (batch, time, classes).
+    """
+    fraction(label_smoothing=label_smoothing)
+    z = floating(logits)
+    k = _class_axis(z, axis)
+    if z.shape[k] == 1:
+        raise ValueError(
+            f"logits of shape {z.shape} have one class, so the loss would always be 0; use "
+            "binary_cross_entropy_with_logits, or give each class an output"
+        )
+    p = _targets(z, labels, k, weight, ignore_index, reduction, float(label_smoothing))
+    return _entropy(z, p, axis=(k,), over=(k,) if reduction == "none" else tuple(range(z.ndim)))
+
+
+def nll_loss(
+    log_probabilities: Array,
+    labels: Array,
+    weight: Array = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> Array:
+    """The negative log-likelihood: `cross_entropy` for outputs that `log_softmax` has made."""
+    z = floating(log_probabilities)
+    k = _class_axis(z, None)
+    losses = _expectation(_targets(z, labels, k, weight, ignore_index, reduction, 0), -z)
+    return losses.sum(k if reduction == "none" else None)
