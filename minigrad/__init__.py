@@ -4,11 +4,36 @@ from importlib import import_module
 from typing import Any
 
 from minigrad import ops
-from minigrad.core import OPERATIONS, no_grad
+from minigrad.core import no_grad
+from minigrad.namespace import Namespace
 from minigrad.tensor import Tensor
+from minigrad.tensor.creation import (
+    arange,
+    array,
+    asarray,
+    empty,
+    empty_like,
+    eye,
+    from_dlpack,
+    full,
+    full_like,
+    identity,
+    linspace,
+    ones,
+    ones_like,
+    zeros,
+    zeros_like,
+)
 from minigrad.transforms import grad, value_and_grad, vjp
 
-__all__ = ["Tensor", "grad", "no_grad", "ops", "value_and_grad", "vjp"]
+__all__ = [
+    *("Tensor", "no_grad", "ops", "fft", "linalg"),
+    *("arange", "array", "asarray", "eye", "from_dlpack", "identity", "linspace"),
+    *("empty", "empty_like", "full", "full_like", "ones", "ones_like", "zeros", "zeros_like"),
+    *("grad", "value_and_grad", "vjp"),
+]
+
+_numpy, fft, linalg = Namespace(), Namespace("fft"), Namespace("linalg")
 
 # Loaded on first use, so that `import minigrad` costs little more than NumPy.
 _PACKAGES = {"data", "distributed", "nn", "optim", "random", "testing", "viz"}
@@ -27,11 +52,10 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in _PACKAGES:
         return import_module(f"minigrad.{name}")
-    if name in _HOMES:
-        found = getattr(import_module(f"minigrad.{_HOMES[name]}"), name)
-    elif name in OPERATIONS:
-        found = OPERATIONS[name]
-    else:
-        raise AttributeError(f"module 'minigrad' has no attribute {name!r}")
-    globals()[name] = found
+    home = import_module(f"minigrad.{_HOMES[name]}") if name in _HOMES else _numpy
+    globals()[name] = found = getattr(home, name)
     return found
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_PACKAGES, *_HOMES, *dir(_numpy)})

@@ -22,6 +22,10 @@ Array: TypeAlias = Any
 _ranks = itertools.count(1)
 
 
+class OpaqueError(TypeError):
+    """Code asked for plain numbers where a gradient or a batch would be lost."""
+
+
 class Level:
     """One way to interpret operations: differentiate, batch or trace them."""
 
@@ -65,6 +69,10 @@ class Box:
 
     def snapshot(self) -> Any:
         """A box of the present value, which later assignments to this one leave alone."""
+        raise NotImplementedError
+
+    def unaliased(self) -> Any:
+        """A snapshot fit for a user, who will take it for a new array and may assign to it."""
         raise NotImplementedError
 
     def cut(self, op: Any, params: dict[str, Any]) -> Array:
@@ -165,6 +173,7 @@ def concrete(x: Array, purpose: str) -> Array:
     return x
 
 
+_ARRAYS = (Box, np.generic)
 _READY = (Box, float, int, complex, np.generic)
 
 
@@ -175,15 +184,17 @@ def operand(x: Any) -> Array:
 
 def asarray(x: Any) -> Array:
     """A box or a plain array of `x`. Nested lists of boxes are stacked and keep their graph."""
-    if isinstance(x, Box | np.generic) or (type(x) is np.ndarray and not x.dtype.hasobject):
+    if isinstance(x, _ARRAYS) or (type(x) is np.ndarray and not x.dtype.hasobject):
         return x
     if isinstance(x, np.ma.MaskedArray):
         raise TypeError("a masked array would lose its mask here; use np.where, or x.filled(...)")
     if isinstance(x, np.ndarray) and x.dtype.hasobject:
         x = x.tolist()
-    if not _holds_box(x):
-        return np.asarray(x)
-    return x if isinstance(x, Box) else np.stack([asarray(item) for item in x])
+    if _holds_box(x):
+        return x if isinstance(x, Box) else np.stack([asarray(item) for item in x])
+    if (array := np.asarray(x)).dtype.hasobject:
+        raise TypeError(f"expected an array of numbers, but got {type(x).__name__}")
+    return array
 
 
 def _holds_box(x: Any) -> bool:

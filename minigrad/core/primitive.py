@@ -97,8 +97,11 @@ class Elementwise(Primitive):
     def __init__(self, *args: Any, bounded: bool = False, **options: Any) -> None:
         super().__init__(*args, **options)
         self.bounded = bounded
+        self.arity = self.impl.nin if isinstance(self.impl, np.ufunc) else None
 
     def __call__(self, *args: Array, **params: Any) -> Array:
+        if self.arity and (params or len(args) != self.arity):
+            return self.impl(*args, **params)  # options such as `out`: by way of NumPy's dispatch
         return apply(self, [operand(x) for x in args], params)
 
     def vjp(

@@ -40,6 +40,6 @@ def _unaliased(function: F) -> F:
     @functools.wraps(function)
     def public(*args: Any, **kwargs: Any) -> Any:
         out = function(*args, **kwargs)
-        return out.snapshot() if isinstance(out, Box) else out
+        return out.unaliased() if isinstance(out, Box) else out
 
     return cast(F, public)

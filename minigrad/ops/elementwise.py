@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core import Array, Elementwise, asarray, concrete, operation, register
+from minigrad.core import Array, Elementwise, asarray, concrete, innermost, operation, register
 from minigrad.core.primitive import Rule
 
 
@@ -43,6 +43,10 @@ def _power_exponent(g: Array, z: Array, x: Array, y: Array) -> Array:
     return g * z * np.log(np.where(x == 0, 1, x).astype(z.dtype))
 
 
+def _absolute_rule(g: Array, z: Array, x: Array) -> Array:
+    return g * (np.conjugate(direction(x)) if x.dtype.kind == "c" else sign(x))
+
+
 def _share(g: Array, loses: Array, ties: Array) -> Array:
     """The winner of a comparison takes the gradient, and a tie splits it."""
     return gate(np.where(ties, g / 2, g), np.logical_not(loses))
@@ -62,7 +66,7 @@ power = ufunc(np.power, _power_base, _power_exponent)
 remainder = ufunc(np.remainder, lambda g, z, x, y: g, lambda g, z, x, y: -g * (x // y))
 negative = ufunc(np.negative, lambda g, z, x: -g, bounded=True)
 positive = ufunc(np.positive, lambda g, z, x: g, bounded=True)
-absolute = ufunc(np.absolute, lambda g, z, x: g * np.sign(x))
+absolute = ufunc(np.absolute, _absolute_rule)
 reciprocal = ufunc(np.reciprocal, lambda g, z, x: -g * z * z)
 square = ufunc(np.square, lambda g, z, x: g * (2 * x))
 sqrt = ufunc(np.sqrt, lambda g, z, x: g / (2 * z))
@@ -120,7 +124,7 @@ right_shift = ufunc(np.right_shift)
 isnan = ufunc(np.isnan)
 isinf = ufunc(np.isinf)
 isfinite = ufunc(np.isfinite)
-sign = ufunc(np.sign)
+sign = Elementwise("sign", np.sign)
 floor = ufunc(np.floor)
 ceil = ufunc(np.ceil)
 trunc = ufunc(np.trunc)
@@ -139,6 +143,13 @@ cast = Elementwise(
     "astype", lambda x, dtype: x.astype(dtype), lambda g, z, x, dtype: g, bounded=True
 )
 stop_gradient = Elementwise("stop_gradient", lambda x: x)
+
+
+@operation(np.sign, name="sign")
+def direction(x: Array) -> Array:
+    """x / |x|, and 0 at 0. It is flat for real numbers, but turns with a complex one."""
+    x = asarray(x)
+    return x / select(x == 0, 1, absolute(x)) if x.dtype.kind == "c" else sign(x)
 
 
 @operation(np.where)
@@ -167,7 +178,11 @@ def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
 
 
 @operation(np.copy)
-def copy(a: Array) -> Array:
+def copy(a: Array, order: str = "K") -> Array:
     """An independent array with the same values, through which gradients flow."""
     a = asarray(a)
+    if order == "F":
+        return copy(a.T, "C").T
+    if order == "C" and not innermost(a).flags.c_contiguous:
+        return copy(a.reshape(-1)).reshape(a.shape)
     return cast(a, dtype=a.dtype)

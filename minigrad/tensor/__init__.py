@@ -1,8 +1,8 @@
 """`Tensor`. Start with handle.py; the other files make it behave like a NumPy array."""
 
-from minigrad.tensor import views
+from minigrad.tensor import creation, views
+from minigrad.tensor.dispatch import carries_gradient
 from minigrad.tensor.handle import TAPE, Reverse, Tensor, as_tensor, detached, wrap
-from minigrad.tensor.protocols import carries_gradient
 
 __all__ = [
     "TAPE",
@@ -10,6 +10,7 @@ __all__ = [
     "Tensor",
     "as_tensor",
     "carries_gradient",
+    "creation",
     "detached",
     "views",
     "wrap",

@@ -10,7 +10,6 @@ import numpy as np
 
 from minigrad.autodiff import SMALL, Constant, Leaf, Node, gradients, is_live, shrink
 from minigrad.core import (
-    OVERRIDES,
     PLAIN,
     Array,
     Box,
@@ -27,9 +26,9 @@ from minigrad.core import (
 )
 from minigrad.ops.elementwise import astype, stop_gradient
 from minigrad.ops.indexing import Update, assignment, has_box, set_at, set_in_place
+from minigrad.tensor.dispatch import call_ufunc, carries_gradient, is_private_sum
 from minigrad.tensor.exposed import expose
 from minigrad.tensor.operators import Operators
-from minigrad.tensor.protocols import carries_gradient
 
 NO_PARAMS: Params = {}
 
@@ -300,17 +299,7 @@ class Tensor(Operators):
     def augment(self, op: Callable[..., Array], other: Any) -> Any:
         if not self.shape and not self._is_array():
             return op(self, other)  # as with NumPy's scalars, other names keep the old number
-
-        def change(old: Tensor) -> Array:
-            new = op(old, other)
-            if new.shape != old.shape or not np.can_cast(new.dtype, old.dtype, "same_kind"):
-                raise ValueError(
-                    f"a result of shape {new.shape} and dtype {new.dtype} does not fit in place "
-                    f"of shape {old.shape} and dtype {old.dtype}"
-                )
-            return astype(new, old.dtype, copy=False)
-
-        self.update(change)
+        self.update(lambda old: _fitted(op(old, other), old))
         return self
 
     def _is_array(self) -> bool:
@@ -341,6 +330,10 @@ class Tensor(Operators):
     def snapshot(self) -> Tensor:
         return wrap(read(self) if self.level is TAPE else self.value, self.level, self.node)
 
+    def unaliased(self) -> Tensor:
+        # A second handle on a leaf would be updated as a parameter, behind the graph's back.
+        return astype(self, self.dtype) if isinstance(self.node, Leaf) else self.snapshot()  # type: ignore[no-any-return]
+
     def __repr__(self) -> str:
         value = np.asarray(concrete(self, "printing an array"))
         if self.level.rank < 0:  # under jit, this stands for a plain array
@@ -370,13 +363,21 @@ class Tensor(Operators):
         return wrap(out, level, Node(op, args, NO_PARAMS, parents, out) if any(parents) else None)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        op, level = OVERRIDES.get(ufunc), self.level
-        if len(args) == 1 and type(op) is Elementwise and method == "__call__" and not kwargs:
-            if self.node and type(level) is Reverse and level.open and op.rules:
-                if mode.get() is PLAIN:
-                    out = op.impl(self.value)
-                    return wrap(out, level, Node(op, (self.value,), NO_PARAMS, (self.node,), out))
-        return super().__array_ufunc__(ufunc, method, *args, **kwargs)
+        if "out" in kwargs:
+            references = sys.getrefcount(kwargs["out"][0])
+            if is_private_sum(kwargs["out"][0], references, sys._getframe(1)):
+                return _fitted(ufunc(*args), args[0])
+        return call_ufunc(ufunc, method, args, kwargs)
+
+
+def _fitted(new: Array, old: Array) -> Array:
+    """The result of an operation in place, which keeps the shape and dtype that were there."""
+    if new.shape != old.shape or not np.can_cast(new.dtype, old.dtype, "same_kind"):
+        raise ValueError(
+            f"a result of shape {new.shape} and dtype {new.dtype} does not fit in place "
+            f"of shape {old.shape} and dtype {old.dtype}"
+        )
+    return astype(new, old.dtype, copy=False)
 
 
 def _constant(value: Array) -> Array:

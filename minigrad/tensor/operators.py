@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+import minigrad.ops
 from minigrad.core import Array, Elementwise
 from minigrad.ops import elementwise as ops
 from minigrad.ops.products import matmul
@@ -27,6 +28,12 @@ def _reflected(op: Callable[..., Array]) -> Callable[..., Any]:
 
 def _plain(op: Callable[..., Array]) -> Callable[..., Any]:
     return lambda *args: op(*args)
+
+
+def _matmul(a: Any, b: Any) -> Array:
+    if hasattr(a, "tocsr") or hasattr(b, "tocsr"):
+        return minigrad.ops.sparse.matmul(a, b)
+    return matmul(a, b)
 
 
 def _comparison(op: Elementwise) -> Callable[..., Any]:
@@ -85,7 +92,7 @@ class Operators(Methods):
     __neg__, __pos__ = _plain(ops.negative), _plain(ops.positive)
     __abs__, __invert__ = _plain(ops.absolute), _plain(ops.invert)
 
-    __matmul__, __rmatmul__ = _plain(matmul), _reflected(matmul)
+    __matmul__, __rmatmul__ = _plain(_matmul), _reflected(_matmul)
     __floordiv__, __rfloordiv__ = _plain(ops.floor_divide), _reflected(ops.floor_divide)
     __mod__, __rmod__ = _plain(ops.remainder), _reflected(ops.remainder)
     __and__, __rand__ = _plain(ops.bitwise_and), _reflected(ops.bitwise_and)

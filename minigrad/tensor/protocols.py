@@ -1,63 +1,18 @@
 """Where a tensor meets NumPy and Python: dispatch, conversions and printing.
 
-Whatever would turn a tensor into plain numbers in silence is refused while a gradient could be lost.
+Whatever would turn a tensor into plain numbers is refused while a gradient could be lost by it.
 """
 
 from __future__ import annotations
 
-import inspect
 import operator
-from collections.abc import Callable
+import sys
 from typing import Any
 
 import numpy as np
 
-from minigrad.core import OVERRIDES, Array, Box, concrete, innermost, read
-
-
-def carries_gradient(x: Array) -> bool:
-    """Would a gradient be lost, at any level, if `x` were replaced by its numbers?"""
-    while isinstance(x, Box):
-        if x.level.carries_gradient(x):
-            return True
-        x = x.value
-    return False
-
-
-def read_only(value: Array) -> Array:
-    """A view through which a value cannot be changed."""
-    view = np.asarray(value).view()
-    view.flags.writeable = False
-    return view
-
-
-def _numbers(x: Array, purpose: str, advice: str) -> Array:
-    if carries_gradient(x):
-        raise TypeError(f"{purpose} would cut this tensor from its gradient. {advice}")
-    return concrete(x, purpose)
-
-
-def _without_gradient(name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    """Run what minigrad cannot differentiate on plain numbers, if no gradient is at stake."""
-    advice = (
-        "minigrad has no derivative for it: give it one with mg.custom_vjp, or call it on t.data "
-        "if no gradient is wanted"
-    )
-
-    def plain(x: Any) -> Any:
-        if type(x) in (list, tuple):
-            return type(x)(map(plain, x))
-        return read_only(_numbers(x, name, advice)) if isinstance(x, Box) else x
-
-    return function(*plain(args), **{key: plain(value) for key, value in kwargs.items()})
-
-
-def _unsupported_argument(function: Callable[..., Any], args: Any, kwargs: Any) -> str | None:
-    try:
-        inspect.signature(function).bind(*args, **kwargs)
-    except TypeError as error:
-        return str(error)
-    return None
+from minigrad.core import Box, concrete, innermost, read
+from minigrad.tensor.dispatch import call_function, numbers, read_only
 
 
 class Protocols(Box):
@@ -66,46 +21,44 @@ class Protocols(Box):
     __slots__ = ()
     __pandas_priority__ = 5000  # so that `series * tensor` comes to us
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        function = getattr(ufunc, method)
-        operation = OVERRIDES.get(ufunc if method == "__call__" else function)
-        if operation and not kwargs:
-            return operation(*args)
-        name = f"np.{ufunc.__name__}" + ("" if method == "__call__" else f".{method}")
-        if "out" in kwargs and any(map(carries_gradient, args)):
-            raise TypeError(
-                f"{name} cannot write a tensor into an existing array and keep its gradient; "
-                "write `a = a + t` for `a += t`, or start from np.zeros_like(t) or mg.zeros(...)"
-            )
-        given = f" with {', '.join(kwargs)}=" if kwargs else ""
-        return _without_gradient(name + given, function, args, kwargs)
-
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        reason = ""
-        if operation := OVERRIDES.get(function):
-            try:
-                return operation(*args, **kwargs)
-            except TypeError:
-                if not (argument := _unsupported_argument(operation, args, kwargs)):
-                    raise
-                reason = f" ({argument})"
-        name = f"{function.__module__}.{function.__name__}{reason}"
-        return _without_gradient(name, function, args, kwargs)
+        return call_function(function, args, kwargs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        if dtype is None and self._passes_as_object(sys._getframe(1).f_code.co_name):
+            holder = np.empty((), object)
+            holder[()] = self.snapshot()
+            return holder
         advice = (
             "Use np.stack([...]) or mg.array([...]) to join tensors, np.zeros_like(t) or "
             "mg.zeros(...) for an array to fill in, or t.data if no gradient is wanted"
         )
-        value = _numbers(self, "converting to a NumPy array", advice)
+        value = numbers(self, "converting to a NumPy array", advice)
         return np.array(read_only(value), dtype, copy=copy)
+
+    def _passes_as_object(self, caller: str) -> bool:
+        """Two conversions lose nothing, because the tensor stays whole in an array of objects.
+
+        Code under a transform was written for NumPy, and builds vectors as `np.array([x, y])`.
+        And scipy.sparse leaves `A @ t` to `t` only if `t` converts to an object.
+        """
+        return caller == "_matmul_dispatch" or (self.level.rank > 0 and not self.level.shape(self))
+
+    def __dlpack__(self, **options: Any) -> Any:
+        advice = "Export t.detach() if no gradient is wanted"
+        if options.get("copy") is False:
+            raise BufferError("a tensor's value never changes, so it is exported as a copy")
+        return np.array(numbers(self, "exporting by DLPack", advice)).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return np.empty(0).__dlpack_device__()
 
     def _number(self) -> Any:
         advice = (
             "Use NumPy's functions instead of math's, mg.zeros(...) for an array to fill in, "
             "or t.item() if no gradient is wanted"
         )
-        return _numbers(self, "converting to a Python number", advice).item()
+        return numbers(self, "converting to a Python number", advice).item()
 
     def __float__(self) -> float:
         return float(self._number())
