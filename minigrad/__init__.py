@@ -24,13 +24,25 @@ from minigrad.tensor.creation import (
     zeros,
     zeros_like,
 )
-from minigrad.transforms import grad, value_and_grad, vjp
+from minigrad.transforms import (
+    checkpoint,
+    custom_vjp,
+    grad,
+    hessian,
+    hvp,
+    jacobian,
+    jvp,
+    value_and_grad,
+    vjp,
+    vmap,
+)
 
 __all__ = [
     *("Tensor", "no_grad", "ops", "fft", "linalg"),
     *("arange", "array", "asarray", "eye", "from_dlpack", "identity", "linspace"),
     *("empty", "empty_like", "full", "full_like", "ones", "ones_like", "zeros", "zeros_like"),
-    *("grad", "value_and_grad", "vjp"),
+    *("grad", "value_and_grad", "vjp", "jvp", "vmap", "jacobian", "hessian", "hvp"),
+    *("checkpoint", "custom_vjp"),
 ]
 
 _numpy, fft, linalg = Namespace(), Namespace("fft"), Namespace("linalg")

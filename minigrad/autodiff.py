@@ -143,6 +143,11 @@ def fit(g: Array, x: Array) -> Array:
         if spread := tuple(k for k, n in enumerate(shape) if n != padded[k]):
             g = summed(g.reshape(shape), axis=spread, keepdims=False)
         g = g.reshape(x.shape)
+    return fit_dtype(g, x)
+
+
+def fit_dtype(g: Array, x: Array) -> Array:
+    """Give a derivative the dtype of `x`. A real number moves only along the real axis."""
     if g.dtype.kind == "c" and x.dtype.kind != "c":
         g = g.real
     return g if g.dtype == x.dtype else g.astype(x.dtype)
@@ -164,7 +169,7 @@ def gradients(seeds: dict[Node, Array]) -> dict[Node, Array]:
     """
     _, trace, watcher = mode.get()
     # Rules are plain transposes. For complex numbers, descent needs the conjugate of the result.
-    seeds = {node: _conjugate(g) for node, g in seeds.items()}
+    seeds = {node: conjugate(g) for node, g in seeds.items()}
     with np.errstate(all="ignore"):
         careful = bool(trace or watcher) or any(map(_is_nested, seeds.items()))
         grads = backpropagate(seeds, careful, watcher.backward if watcher else None)
@@ -176,7 +181,8 @@ def gradients(seeds: dict[Node, Array]) -> dict[Node, Array]:
     return grads
 
 
-def _conjugate(g: Array) -> Array:
+def conjugate(g: Array) -> Array:
+    """The complex conjugate, at no cost for real numbers."""
     return np.conjugate(g) if g.dtype.kind == "c" else g
 
 

@@ -7,8 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from minigrad.core import Array, Primitive, innermost
+from minigrad.ops.batching import stacked
 
-expect = Primitive("expect", lambda ok: ok)
+expect = Primitive("expect", lambda ok: ok, batch=stacked)
 """Marks a boolean as true. Where compiled code finds it false, the function runs uncompiled."""
 
 

@@ -193,8 +193,10 @@ def assignment(x: Array, index: Any, values: Any) -> tuple[Any, list[Array], Par
                 "gradient; make the array floating, or round with .astype(int)"
             )
         values = astype(values, x.dtype, copy=False)
+    else:
+        values = np.asarray(values, x.dtype)
     if _is_mask(index) and np.ndim(values) == 0 and asarray(index).shape == x.shape:
-        return _fill, [asarray(index), astype(values, x.dtype, copy=False)], {}
+        return _fill, [asarray(index), values], {}
     template, arrays = _parse(x, index)
     return set_at, [values, *arrays], {"index": template}
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.core import Array, Linear, Primitive, absorb, asarray, operation
+from minigrad.ops.batching import along_axes
 from minigrad.ops.elementwise import astype, gate, stop_gradient, where
 from minigrad.ops.shapes import Axes, Shape, as_axes, broadcast, concatenate, moveaxis, ravel
 
@@ -66,16 +67,18 @@ def _running_sum_rule(g: Array, z: Array, x: Array, axis: int) -> Array:
     return running_sum(g[backwards], axis=axis)[backwards]
 
 
-summed: Linear = Linear("sum", np.add.reduce, _spread)
-largest = Primitive("max", np.maximum.reduce, _share_among_ties)
-smallest = Primitive("min", np.minimum.reduce, _share_among_ties)
-product = Primitive("prod", np.multiply.reduce, _product_of_others)
-any_true = Primitive("any", np.logical_or.reduce)
-all_true = Primitive("all", np.logical_and.reduce)
-first_largest = Primitive("argmax", np.argmax)
-first_smallest = Primitive("argmin", np.argmin)
-running_sum: Linear = Linear("cumsum", np.cumsum, _running_sum_rule)
-running_product: Primitive = Primitive("cumprod", np.cumprod, _running_product_rule)
+summed: Linear = Linear("sum", np.add.reduce, _spread, batch=along_axes)
+largest = Primitive("max", np.maximum.reduce, _share_among_ties, batch=along_axes)
+smallest = Primitive("min", np.minimum.reduce, _share_among_ties, batch=along_axes)
+product = Primitive("prod", np.multiply.reduce, _product_of_others, batch=along_axes)
+any_true = Primitive("any", np.logical_or.reduce, batch=along_axes)
+all_true = Primitive("all", np.logical_and.reduce, batch=along_axes)
+first_largest = Primitive("argmax", np.argmax, batch=along_axes)
+first_smallest = Primitive("argmin", np.argmin, batch=along_axes)
+running_sum: Linear = Linear("cumsum", np.cumsum, _running_sum_rule, batch=along_axes)
+running_product: Primitive = Primitive(
+    "cumprod", np.cumprod, _running_product_rule, batch=along_axes
+)
 
 
 def _as(a: Array, dtype: Any) -> Array:

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from minigrad.core import Array, Linear, Rearranging, asarray, innermost, operation
-from minigrad.ops.elementwise import copy
+from minigrad.core import Array, Linear, Rearranging, apply, asarray, innermost, operation
+from minigrad.ops.batching import along_axes, with_rank
+from minigrad.ops.elementwise import astype, copy
 
 Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = int | Sequence[int] | None
@@ -32,7 +33,8 @@ def as_axes(axis: Axes, ndim: int) -> Shape:
     return tuple(sorted(normalize_axis_tuple(as_shape(axis), ndim)))
 
 
-def _inverse(axes: Shape) -> Shape:
+def inverse_permutation(axes: Shape) -> Shape:
+    """The order of axes that undoes a transposition."""
     return tuple(sorted(range(len(axes)), key=axes.__getitem__))
 
 
@@ -58,17 +60,35 @@ def _overlap_add(x: Array, axis: int, length: int, step: int, dilation: int) -> 
     return total
 
 
+def _reshape_batch(op: Linear, args: Sequence[Array], mapped: Any, shape: Shape) -> Array:
+    (x,) = args
+    return op(x, shape=(len(x), *np.empty(x.shape[1:], dtype=[]).reshape(shape).shape))
+
+
+def _broadcast_batch(op: Linear, args: Sequence[Array], mapped: Any, shape: Shape) -> Array:
+    (x,) = args
+    return op(with_rank(x, len(shape)), shape=(len(x), *shape))
+
+
 reshaped: Rearranging = Rearranging(
-    "reshape", lambda x, shape: x.reshape(shape), lambda g, z, x, shape: g.reshape(x.shape)
+    "reshape",
+    lambda x, shape: x.reshape(shape),
+    lambda g, z, x, shape: g.reshape(x.shape),
+    batch=_reshape_batch,
 )
 permuted: Rearranging = Rearranging(
     "transpose",
     lambda x, axes: x.transpose(axes),
-    lambda g, z, x, axes: g.transpose(_inverse(axes)),
+    lambda g, z, x, axes: g.transpose(inverse_permutation(axes)),
+    batch=lambda op, args, mapped, axes: op(*args, axes=(0, *(k + 1 for k in axes))),
 )
 # The backward pass sums any gradient over the axes along which its argument was broadcast.
-broadcast = Rearranging("broadcast_to", np.broadcast_to, lambda g, z, x, shape: g)
-joined = Linear("concatenate", lambda *parts, axis: np.concatenate(parts, axis), joint=_split)
+broadcast = Rearranging(
+    "broadcast_to", np.broadcast_to, lambda g, z, x, shape: g, batch=_broadcast_batch
+)
+joined = Linear(
+    "concatenate", lambda *parts, axis: np.concatenate(parts, axis), joint=_split, batch=along_axes
+)
 
 windows: Rearranging = Rearranging(
     "windows",
@@ -76,6 +96,7 @@ windows: Rearranging = Rearranging(
     lambda g, z, x, axis, size, **spacing: overlap_add(
         g, axis=axis, length=x.shape[axis], **spacing
     ),
+    batch=along_axes,
 )
 """Sliding windows: `axis` becomes two, out[..., i, k, ...] = x[..., i·step + k·dilation, ...]."""
 
@@ -85,6 +106,7 @@ overlap_add: Linear = Linear(
     lambda g, z, x, axis, length, **spacing: windows(
         g, axis=axis, size=x.shape[axis + 1], **spacing
     ),
+    batch=along_axes,
 )
 """The transpose of `windows`: lays them back along an axis of `length`, and adds the overlaps."""
 
@@ -159,19 +181,21 @@ def broadcast_to(array: Array, shape: Any) -> Array:
 
 
 @operation(np.concatenate)
-def concatenate(arrays: Sequence[Array], axis: int | None = 0) -> Array:
+def concatenate(arrays: Sequence[Array], axis: int | None = 0, *, dtype: Any = None) -> Array:
     """Join arrays along an existing axis."""
     parts = [ravel(a) if axis is None else asarray(a) for a in arrays]
     if not parts:
         raise ValueError("need at least one array to concatenate")
+    dtype = np.result_type(*{part.dtype for part in parts}) if dtype is None else dtype
+    parts = [astype(part, dtype, copy=False) for part in parts]
     return joined(*parts, axis=normalize_axis_index(axis or 0, parts[0].ndim))
 
 
 @operation(np.stack)
-def stack(arrays: Sequence[Array], axis: int = 0) -> Array:
+def stack(arrays: Sequence[Array], axis: int = 0, *, dtype: Any = None) -> Array:
     """Join arrays of one shape along a new axis."""
     parts = [asarray(a) for a in arrays]
     if len(shapes := {part.shape for part in parts}) != 1:
         raise ValueError(f"stack needs arrays of one shape, but got {sorted(shapes)}")
     shape = np.expand_dims(_hollow(parts[0]), axis).shape
-    return concatenate([reshaped(part, shape=shape) for part in parts], axis)
+    return concatenate([apply(reshaped, (x,), {"shape": shape}) for x in parts], axis, dtype=dtype)

@@ -2,7 +2,7 @@
 
 from minigrad.tensor import creation, views
 from minigrad.tensor.dispatch import carries_gradient
-from minigrad.tensor.handle import TAPE, Reverse, Tensor, as_tensor, detached, wrap
+from minigrad.tensor.handle import TAPE, Reverse, Tensor, as_tensor, detached, private, wrap
 
 __all__ = [
     "TAPE",
@@ -12,6 +12,7 @@ __all__ = [
     "carries_gradient",
     "creation",
     "detached",
+    "private",
     "views",
     "wrap",
 ]

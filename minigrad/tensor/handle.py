@@ -19,7 +19,6 @@ from minigrad.core import (
     Primitive,
     apply,
     asarray,
-    concrete,
     innermost,
     mode,
     read,
@@ -75,10 +74,11 @@ def _saved(op: Primitive, x: Array, foreign: bool) -> Array:
         return x
     if not op.saves and x.size > SMALL and x.dtype.kind in "fc":
         return shrink(x)
-    return _private(x) if foreign else x
+    return private(x) if foreign else x
 
 
-def _private(x: Array) -> Array:
+def private(x: Array) -> Array:
+    """`x` as it is now, whatever its owner does to it later."""
     return x.snapshot() if isinstance(x, Box) else x.copy("K") if isinstance(x, np.ndarray) else x
 
 
@@ -133,8 +133,12 @@ class Tensor(Operators):
         self.version = 0
         if name is not None:
             self.name = name
-        if requires_grad:
+        if requires_grad and carries_gradient(self):
+            self.retain_grad()  # as a leaf it would cut the graph that leads to it
+        elif requires_grad:
+            self.node = None if self.level is TAPE else self.node
             self.requires_grad = True
+            self.name = name
 
     # The graph
 
@@ -186,7 +190,8 @@ class Tensor(Operators):
         """Have `backward()` keep the gradient of this intermediate result, whatever its size."""
         if not self.requires_grad:
             raise RuntimeError("this tensor depends on none with requires_grad=True")
-        self.node.keeps_grad = True
+        if self.level is TAPE:
+            self.node.keeps_grad = True
 
     @property
     def requires_grad(self) -> bool:
@@ -246,7 +251,7 @@ class Tensor(Operators):
     @property
     def data(self) -> Any:
         """The value as a NumPy array, with no gradient. Assigning to it leaves the graph alone."""
-        return self._expose(detached(self) if self.level.differentiates else self, "data")
+        return self._expose(detached(self) if self.level.rank >= 0 else self, "data")
 
     @data.setter
     def data(self, new: Any) -> None:
@@ -324,7 +329,8 @@ class Tensor(Operators):
             and self.value.size > SMALL
             and self.value.flags.owndata
             and sys.getrefcount(self.value) == 2  # this handle's, and the call's own
-            and not (self.is_parameter or mode.get().trace or has_box(*payloads))
+            and not (self.is_parameter or has_box(*payloads))
+            and mode.get()[1:] == (None, None)  # neither traced nor watched
         )
 
     def snapshot(self) -> Tensor:
@@ -335,7 +341,7 @@ class Tensor(Operators):
         return astype(self, self.dtype) if isinstance(self.node, Leaf) else self.snapshot()  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
-        value = np.asarray(concrete(self, "printing an array"))
+        value = np.asarray(self._shown())
         if self.level.rank < 0:  # under jit, this stands for a plain array
             return repr(value)
         text = "Tensor" + repr(value).removeprefix("array").replace("\n ", "\n  ")[:-1]

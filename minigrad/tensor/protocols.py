@@ -76,7 +76,14 @@ class Protocols(Box):
         return bool(concrete(self, "a branch on an array's value"))
 
     def __format__(self, spec: str) -> str:
-        return format(concrete(self, "formatting an array"), spec) if spec else str(self)
+        return format(self._shown(), spec) if spec else str(self)
+
+    def _shown(self) -> Any:
+        """The numbers to print. Under vmap, those are the whole batch's."""
+        x = self
+        while isinstance(x, Box) and x.level.rank >= 0:
+            x = read(x)
+        return concrete(x, "printing an array")
 
     def item(self, *position: int) -> Any:
         """The one entry, or the entry at a position, as a Python number with no gradient."""

@@ -65,7 +65,7 @@ class View(Tensor):
             self._write_back(value)
 
     def _store(self, value: Array, level: Level, node: Any) -> None:
-        raise RuntimeError("a view cannot become a leaf; make one with mg.Tensor(view, True)")
+        raise RuntimeError("a view cannot become a leaf; make one with mg.Tensor(view.data, True)")
 
     def _write_back(self, new: Array) -> None:
         base, new = self.base, new if isinstance(new, Box) else wrap(new)

@@ -43,3 +43,24 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
         mapping.update(zip(keys, items))
         return mapping
     return kind(*items) if hasattr(kind, "_fields") else kind(items)
+
+
+def leaves_like(structure: Structure, tree: Any, role: str, prefix: bool = False) -> list[Any]:
+    """The items of `tree` that stand where the leaves of `structure` do. Dicts match by key.
+
+    With `prefix`, one item may stand for all leaves of a branch.
+    """
+    if structure is None or structure is LEAF:
+        return [tree] if structure else []
+    _, keys, children = structure
+    if prefix and not isinstance(tree, dict | list | tuple):
+        items = [tree] * len(children)
+    elif keys is None and isinstance(tree, list | tuple) and len(tree) == len(children):
+        items = list(tree)
+    elif keys is not None and isinstance(tree, dict) and tree.keys() == set(keys):
+        items = [tree[key] for key in keys]
+    else:
+        due = f"a sequence of {len(children)}" if keys is None else f"a dict of {list(keys)}"
+        given = f" of length {len(tree)}" if isinstance(tree, dict | list | tuple) else ""
+        raise ValueError(f"{role}: expected {due}, but got a {type(tree).__name__}{given}")
+    return [x for pair in zip(children, items) for x in leaves_like(*pair, role, prefix)]

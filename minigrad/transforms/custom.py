@@ -1,0 +1,113 @@
+"""`custom_vjp`: a user's own function and gradient, as a primitive."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from minigrad.autodiff import conjugate, fit
+from minigrad.core import Array, Box, Primitive, Spec, asarray, concrete
+from minigrad.tensor import carries_gradient, private
+from minigrad.transforms.boundary import lowered
+from minigrad.transforms.trees import Structure, flatten, leaves_like, unflatten
+
+
+class Custom(Primitive):
+    """One call of a user's function. Its arguments are the arrays among the call's leaves.
+
+    A primitive has one result, so several are joined into one vector. The user's code gets copies,
+    and is free to overwrite or keep them.
+    """
+
+    def __init__(
+        self, forward: Callable[..., Any], backward: Callable[..., Any], args: Any, kwargs: Any
+    ) -> None:
+        super().__init__(getattr(forward, "__name__", "custom"), self._value, joint=self._gradients)
+        self.forward = functools.partial(forward, **kwargs)
+        self.backward = functools.partial(backward, **kwargs)
+        leaves, self.in_tree = flatten(args)
+        self.is_array = [isinstance(x, Box | np.ndarray) for x in leaves]
+        self.others = [None if is_array else x for x, is_array in zip(leaves, self.is_array)]
+        self.out_tree: Structure = None
+        self.outputs: list[Spec] = []
+
+    def _arguments(self, arrays: Sequence[Array]) -> Any:
+        rest = map(private, arrays)
+        leaves = [next(rest) if is_array else x for x, is_array in zip(self.others, self.is_array)]
+        return unflatten(self.in_tree, leaves)
+
+    def _value(self, *arrays: Array) -> Array:
+        outputs, self.out_tree = flatten(self.forward(*self._arguments(arrays)))
+        if any(map(carries_gradient, outputs)):
+            raise TypeError(
+                f"{self.name} uses a tensor that is not among its positional arguments, so its "
+                "custom gradient cannot reach it; pass it as one"
+            )
+        outputs = [np.array(concrete(y, f"the result of {self.name}"))[()] for y in outputs]
+        self.outputs = [Spec(y.shape, y.dtype) for y in outputs]
+        return outputs[0] if len(outputs) == 1 else np.concatenate(outputs, axis=None)
+
+    def unpack(self, packed: Array) -> Any:
+        """The results, or their gradients, as the user's function arranges them."""
+        if len(self.outputs) == 1:
+            return unflatten(self.out_tree, [packed])
+        edges = itertools.accumulate((math.prod(y.shape) for y in self.outputs), initial=0)
+        pieces = (
+            fit(packed[start:stop].reshape(y.shape), y).copy()
+            for y, (start, stop) in zip(self.outputs, itertools.pairwise(edges))
+        )
+        return unflatten(self.out_tree, pieces)
+
+    def _gradients(self, g: Array, out: Array, *arrays: Array) -> list[Array]:
+        args = self._arguments(arrays)
+        # Users see complex gradients as `grad` gives them: the conjugates of the plain transposes.
+        found = self.backward(self.unpack(private(conjugate(g))), self.unpack(private(out)), *args)
+        if found is None:
+            raise TypeError(f"the gradient function of {self.name} returned nothing")
+        if len(args) == 1 and not (isinstance(found, tuple | list) and len(found) == 1):
+            found = (found,)
+        role = f"the gradient of {self.name} needs one item for each argument"
+        _, _, branches = self.in_tree
+        if isinstance(found, tuple | list) and len(found) == len(args):  # None for a whole branch
+            found = [
+                unflatten(tree, itertools.repeat(None)) if part is None else part
+                for tree, part in zip(branches, found)
+            ]
+        parts = itertools.compress(leaves_like(self.in_tree, found, role), self.is_array)
+        return [None if part is None else self._checked(part, x) for part, x in zip(parts, arrays)]
+
+    def _checked(self, part: Any, x: Array) -> Array:
+        part = private(lowered(asarray(part)))
+        trailing = zip(x.shape[::-1], part.shape[::-1])
+        if part.ndim < x.ndim or any(n not in (1, m) for n, m in trailing):
+            raise ValueError(
+                f"the gradient function of {self.name} gave shape {part.shape} for an argument "
+                f"of shape {x.shape}"
+            )
+        return conjugate(part)
+
+
+def custom_vjp(forward: Callable[..., Any], backward: Callable[..., Any]) -> Callable[..., Any]:
+    """`forward`, with a gradient of your own.
+
+    Args:
+        forward: computes the result from plain NumPy arrays, by any means.
+        backward: `(g, out, *args)` gives one gradient for each argument, or None for zero. If it
+            is written in NumPy operations, higher derivatives, `jvp` and `vmap` work too.
+    """
+
+    @functools.wraps(forward)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        leaves = flatten(args)[0]
+        arrays = [asarray(x) for x in leaves if isinstance(x, Box | np.ndarray)]
+        if not any(isinstance(x, Box) for x in arrays):
+            return forward(*args, **kwargs)
+        op = Custom(forward, backward, args, kwargs)
+        return op.unpack(op(*arrays))
+
+    return function
