@@ -1,0 +1,231 @@
+"""`Optimizer` owns the state and the batching, so that a subclass is only an update rule."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from minigrad.core import Array, Box, asarray
+from minigrad.optim import batching
+from minigrad.optim.clipping import Gradients, check_limit, gradients_of, norm, shortened
+from minigrad.optim.groups import Group, Settings, as_list, as_parameters, check_rate
+from minigrad.optim.team import ALONE
+from minigrad.tensor import Tensor, detached
+
+
+class Pooled(NamedTuple):
+    """What a whole batch gave, however many processes shared it."""
+
+    gradients: Gradients
+    cost: Array
+    weight: Array  # the number of samples, or whatever else the cost is a mean over
+    used: dict[Tensor, Array]  # of a parameter that this process did not use: did another?
+
+
+class Optimizer:
+    """The base of all optimizers. A subclass defines `update`, and names its `slots`, if any.
+
+    Args:
+        parameters: tensors, or groups of them: dicts of "params" and the settings that differ.
+        lr: the learning rate.
+        batch_size: the samples in a mini-batch of `batches` and `fit`; None for all of them.
+        max_grad_norm: scale the gradient down to this norm before each update.
+        **settings: whatever else the rule reads.
+    """
+
+    slots: ClassVar[tuple[str, ...]] = ()
+    """Names of the arrays that the rule keeps for each parameter. They start as zeros."""
+
+    team = ALONE
+
+    def __init__(
+        self,
+        parameters: Iterable[Any],
+        lr: float,
+        *,
+        batch_size: int | None = 32,
+        max_grad_norm: float | None = None,
+        **settings: Any,
+    ) -> None:
+        if max_grad_norm is not None:
+            check_limit("max_grad_norm", max_grad_norm)
+        self.batch_size, self.max_grad_norm = check_batch_size(batch_size), max_grad_norm
+        self.defaults = {"lr": lr, **settings}
+        self.param_groups: list[Group] = []
+        self.parameters: list[Tensor] = []
+        self.schedules: list[Any] = []  # they enrol here, to be saved with the optimizer
+        items = [parameters] if isinstance(parameters, Tensor) else as_list(parameters)
+        for group in items if isinstance(items[0], Mapping) else [{"params": items}]:
+            self.add_param_group(group)
+        if not any(w.requires_grad for w in self.parameters):
+            raise ValueError("none of the parameters has requires_grad=True, so none would move")
+
+    # What a subclass defines
+
+    def update(self, w: Array, g: Array, h: Settings, /, *slots: Any, **named: Any) -> Any:
+        """The rule: from a parameter's value and gradient to its new value.
+
+        `h` has the settings as attributes, and each slot comes as an argument of its name. A rule
+        with slots returns a tuple: the new value, and then the new slots in their order.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define update(self, w, g, h)")
+
+    @classmethod
+    def init(cls, w: Array, h: Settings) -> dict[str, Array]:
+        """The first value of each slot of a parameter."""
+        return {name: np.zeros(w.shape, w.dtype) for name in cls.slots}
+
+    @classmethod
+    def check(cls, h: Settings) -> None:
+        """Raise if a group's settings make no sense."""
+
+    # Descent
+
+    def step(self) -> None:
+        """Update each parameter that has a gradient."""
+        self.descend(gradients_of(self.parameters))
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forget the gradients, to which `backward()` would otherwise add."""
+        for w in self.parameters:
+            w.grad = None if set_to_none or w.grad is None else np.zeros(w.shape, w.dtype)
+
+    def pool(self, cost: Array = 0.0, weight: Array = None) -> Pooled:
+        """The gradients and the cost of the whole batch, given this process's part in them."""
+        return Pooled(gradients_of(self.parameters), cost, weight, {})
+
+    def descend(self, gradients: Gradients, used: Mapping[Tensor, Array] | None = None) -> None:
+        """Apply the rule to given gradients. A parameter that is false in `used` stays put."""
+        if self.max_grad_norm is not None:
+            gradients = shortened(gradients, norm(gradients.values()), self.max_grad_norm)
+        for group in self.param_groups:
+            dtype = None
+            for w, state in zip(group.parameters, group.states):
+                if (g := gradients.get(w)) is not None:
+                    if g.dtype is not dtype:
+                        dtype = g.dtype
+                        h = Settings(lr=detached(group.rate).astype(dtype), **group.options)
+                    self._move(w, g, h, state, used.get(w) if used else None)
+
+    def _move(self, w: Tensor, g: Array, h: Settings, state: dict[str, Tensor], used: Any) -> None:
+        tensors = [w, *state.values()]
+        old = given = [detached(t) for t in tensors]
+        if not hasattr(self.update, "pure"):  # `w -= ...` must not reach values that graphs share
+            g, *given = (x.snapshot() if isinstance(x, Box) else x.copy() for x in (g, *old))
+        new = self.update(given[0], g, h, **dict(zip(state, given[1:])))
+        new = new if type(new) is tuple else (new,)
+        if len(new) != len(old) or [getattr(x, "shape", None) for x in new] != [
+            x.shape for x in old
+        ]:
+            raise ValueError(
+                f"{type(self).__name__}.update must return the new {', '.join(['w', *state])}, of "
+                f"shapes {[x.shape for x in old]}, but gave {[np.shape(x) for x in new]}"
+            )
+        for tensor, before, after in zip(tensors, old, new):
+            after = detached(after if used is None else np.where(used, after, before))
+            tensor.assign(after if after.dtype is before.dtype else after.astype(before.dtype))
+
+    # Batching
+
+    def batches(self, *arrays: Any) -> Iterator[Any]:
+        """One epoch of mini-batches: a tuple with the same rows of each array, or of one, its rows.
+
+        The order is new each epoch, and follows `mg.seed`. The last batch may be short.
+        """
+        roles = ["inputs", "targets", *(f"data in place {k + 1}" for k in range(2, len(arrays)))]
+        named = {role: batching.as_rows(a, role) for role, a in zip(roles, arrays)}
+        batching.count_rows(named)
+        return self._batches(self.blocks(list(named.values())))
+
+    def _batches(self, blocks: Iterable[batching.Block]) -> Iterator[Any]:
+        for arrays, _ in blocks:
+            yield from zip(*arrays) if len(arrays) > 1 else arrays[0]
+
+    def blocks(self, arrays: Sequence[batching.Rows]) -> Iterable[batching.Block]:
+        """The batches of one epoch, several at a time."""
+        if (size := check_batch_size(self.batch_size)) is None:
+            return [batching.whole(arrays, self.team)]
+        return batching.shuffled(arrays, size, self.team)
+
+    # Settings and state
+
+    @property
+    def lr(self) -> Any:
+        """The learning rate of the first group. Assigning it keeps the groups in proportion."""
+        return self.param_groups[0]["lr"]
+
+    @lr.setter
+    def lr(self, lr: Any) -> None:
+        first, *others = self.param_groups
+        old = detached(first.rate)
+        first["lr"] = lr
+        for group in others:
+            rate, given = detached(group.rate), group.given / (first.given or 1.0)
+            ratio = np.where(old == 0, given, rate / np.where(old == 0, 1.0, old))
+            group["lr"] = detached(first.rate) * ratio
+
+    def add_param_group(self, group: Mapping[str, Any]) -> None:
+        """Optimize more tensors: `{"params": tensors}`, with any settings of their own."""
+        if not isinstance(group, Mapping) or "params" not in group:
+            raise TypeError('each parameter group must be a dict with the key "params"')
+        settings = {key: value for key, value in group.items() if key != "params"}
+        if unknown := settings.keys() - self.defaults.keys() - {"name"}:
+            raise ValueError(
+                f"{type(self).__name__} has no setting {', '.join(sorted(unknown))} for a group; "
+                f"it has {', '.join(self.defaults)}"
+            )
+        parameters = as_parameters(group["params"])
+        if not set(self.parameters).isdisjoint(parameters):
+            raise ValueError("a parameter is in two groups, and would be updated twice")
+        self.param_groups.append(Group(parameters, self.defaults | settings, self.init, self.check))
+        self.parameters += parameters
+
+    def tensors(self) -> dict[str, Tensor]:
+        """All that changes as training goes on: slots, learning rates and schedules."""
+        states = [state for group in self.param_groups for state in group.states]
+        named = {f"groups.{k}.lr": group.rate for k, group in enumerate(self.param_groups)}
+        for prefix, parts in ("state", states), ("schedules", [s.state for s in self.schedules]):
+            for k, part in enumerate(parts):
+                named |= {f"{prefix}.{k}.{name}": tensor for name, tensor in part.items()}
+        return named
+
+    def state_dict(self) -> dict[str, batching.Rows]:
+        """A snapshot of `tensors()` as arrays, which later steps leave alone."""
+        return {name: np.array(tensor.numpy()) for name, tensor in self.tensors().items()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go back to a snapshot. If any of it does not fit, nothing changes."""
+        tensors = self.tensors()
+        arrays = {name: np.array(detached(asarray(x))) for name, x in state.items()}
+        if faults := misfits(tensors, arrays):
+            raise ValueError(f"the state does not fit this optimizer: {'; '.join(faults)}")
+        for k in range(len(self.param_groups)):
+            check_rate(arrays[f"groups.{k}.lr"].item())
+        for name, tensor in tensors.items():
+            tensor.assign(arrays[name].astype(tensor.dtype, copy=False))
+
+    def __repr__(self) -> str:
+        groups = ", ".join(map(repr, self.param_groups))
+        return f"{type(self).__name__}({groups}, batch_size={self.batch_size})"
+
+
+def check_batch_size(size: Any) -> int | None:
+    """`size`, if it is a batch size."""
+    if size is not None and (not isinstance(size, int | np.integer) or size < 1):
+        raise ValueError(f"batch_size must be a positive integer or None, got {size!r}")
+    return size if size is None else int(size)
+
+
+def misfits(wanted: Mapping[str, Any], given: Mapping[str, Any]) -> list[str]:
+    """Every way in which some named arrays fail to stand in for others."""
+    faults = [f"{name} is missing" for name in wanted if name not in given]
+    for name, x in given.items():
+        if name not in wanted:
+            faults.append(f"{name} is extra")
+        elif x.shape != wanted[name].shape:
+            faults.append(f"{name} has shape {x.shape}, not {wanted[name].shape}")
+        elif x.dtype.kind.replace("u", "i") != wanted[name].dtype.kind.replace("u", "i"):
+            faults.append(f"{name} has dtype {x.dtype}, not {wanted[name].dtype}")
+    return faults
