@@ -1,8 +1,20 @@
 """Layers and losses, with PyTorch's names, defaults and layouts: as classes and as functions."""
 
-from minigrad.nn import init
-from minigrad.nn.activations import ReLU, Sigmoid, Tanh
+from minigrad.nn import functional, init
+from minigrad.nn.activations import (
+    ELU,
+    GELU,
+    LeakyReLU,
+    LogSoftmax,
+    ReLU,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    Softplus,
+    Tanh,
+)
 from minigrad.nn.containers import Identity, ModuleDict, ModuleList, Sequential
+from minigrad.nn.convolution import Conv1d, Conv2d
 from minigrad.nn.criteria import (
     BCEWithLogitsLoss,
     CrossEntropyLoss,
@@ -13,56 +25,63 @@ from minigrad.nn.criteria import (
     SmoothL1Loss,
     loss_weight,
 )
-from minigrad.nn.dense import Embedding, Flatten, Linear, Unflatten, embedding, linear
-from minigrad.nn.losses import (
-    binary_cross_entropy_with_logits,
-    cross_entropy,
-    huber_loss,
-    l1_loss,
-    mse_loss,
-    nll_loss,
-    quadratic_cost,
-    smooth_l1_loss,
-)
+from minigrad.nn.dense import Embedding, Flatten, Linear, Unflatten
+from minigrad.nn.functional import *  # noqa: F403
 from minigrad.nn.module import Module, Parameter
-from minigrad.ops.activations import relu, sigmoid, softplus
-from minigrad.ops.elementwise import tanh
+from minigrad.nn.multihead import MultiheadAttention
+from minigrad.nn.noise import Dropout, Dropout2d
+from minigrad.nn.normalization import BatchNorm1d, BatchNorm2d, LayerNorm
+from minigrad.nn.pooling import AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d
+from minigrad.nn.recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
 
 __all__ = [
+    "ELU",
+    "GELU",
+    "GRU",
+    "LSTM",
+    "RNN",
+    "AvgPool1d",
+    "AvgPool2d",
     "BCEWithLogitsLoss",
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "Conv1d",
+    "Conv2d",
     "CrossEntropyLoss",
+    "Dropout",
+    "Dropout2d",
     "Embedding",
     "Flatten",
+    "GRUCell",
     "HuberLoss",
     "Identity",
     "L1Loss",
+    "LSTMCell",
+    "LayerNorm",
+    "LeakyReLU",
     "Linear",
+    "LogSoftmax",
     "MSELoss",
+    "MaxPool1d",
+    "MaxPool2d",
     "Module",
     "ModuleDict",
     "ModuleList",
+    "MultiheadAttention",
     "NLLLoss",
     "Parameter",
+    "RNNCell",
     "ReLU",
     "Sequential",
+    "SiLU",
     "Sigmoid",
     "SmoothL1Loss",
+    "Softmax",
+    "Softplus",
     "Tanh",
     "Unflatten",
-    "binary_cross_entropy_with_logits",
-    "cross_entropy",
-    "embedding",
-    "huber_loss",
+    "functional",
     "init",
-    "l1_loss",
-    "linear",
     "loss_weight",
-    "mse_loss",
-    "nll_loss",
-    "quadratic_cost",
-    "relu",
-    "sigmoid",
-    "smooth_l1_loss",
-    "softplus",
-    "tanh",
 ]
+__all__ += functional.__all__

@@ -1,4 +1,4 @@
-"""Initial values for parameters. Each function with a trailing _ refills a tensor and returns it."""
+"""Initial values for parameters. A function with a trailing _ refills a tensor and returns it."""
 
 from __future__ import annotations
 

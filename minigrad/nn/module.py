@@ -16,7 +16,7 @@ from minigrad.tensor import Tensor, detached
 
 
 def Parameter(data: Any, requires_grad: bool = True) -> Tensor:
-    """A tensor to be learned, with a copy of `data`. Unless it requires a gradient, it is frozen."""
+    """A tensor to be learned, with a copy of `data`. With no gradient required, it is frozen."""
     parameter = Tensor(detached(asarray(data)), requires_grad=True)
     parameter.requires_grad = requires_grad
     return parameter
