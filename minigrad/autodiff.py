@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core import Array, Box, Params, Primitive, Spec, mode
+from minigrad.core import Array, Box, Elementwise, Params, Primitive, Spec, may_have_nan, mode
 from minigrad.ops.indexing import Overwrite, Patch, Scratch, add_at, dense
 from minigrad.ops.reductions import summed
 
@@ -54,8 +54,9 @@ class Node:
     def release(self) -> None:
         """Let go of the large arrays that the rules needed."""
         self.released = True
-        self.value = shrink(self.value)
-        self.args = [shrink(x) for x in self.args]
+        if type(self.op) is not Elementwise or not 0 < self.value.size <= SMALL:
+            self.value = shrink(self.value)
+            self.args = list(map(shrink, self.args))
 
 
 class Leaf(Node):
@@ -79,7 +80,9 @@ class Constant(Leaf):
 
 def shrink(x: Array) -> Array:
     """`x` if it is small, or else just its shape and dtype."""
-    return x if getattr(x, "size", 1) <= SMALL else Spec(x.shape, x.dtype)
+    if type(x) is Spec or getattr(x, "size", 1) <= SMALL:
+        return x
+    return tuple.__new__(Spec, (x.shape, x.dtype))  # `Spec(...)` takes twice as long
 
 
 def backpropagate(
@@ -117,22 +120,20 @@ def backpropagate(
             total = grads.get(parent)
             if total is None:
                 heappush(waiting, (-parent.number, parent))
-            grads[parent] = _accumulate(total, part, x)
+            if type(part) is Patch or type(part) is Scratch or type(total) is Scratch:
+                grads[parent] = _patched(total, part, x)
+                continue
+            if part.shape != x.shape or part.dtype is not x.dtype:
+                part = fit(part, x)
+            grads[parent] = part if total is None else total + part  # where paths meet, they add
     return grads
 
 
-def _accumulate(total: Array, part: Array, x: Array) -> Array:
-    """Where paths meet, their gradients add up."""
-    kind = type(part)
-    if kind is Patch:
+def _patched(total: Array, part: Array, x: Array) -> Array:
+    """`total + part` for the gradients of indexing, in place so that a loop over x[i] is linear."""
+    if type(part) is Patch:
         return (total if type(total) is Scratch else Scratch(total, x)).edit(add_at, *part)
-    if kind is not Scratch and (part.shape != x.shape or part.dtype != x.dtype):
-        part = fit(part, x)
-    if total is None:
-        return part
-    if kind is Scratch or type(total) is Scratch:
-        return dense(total, x) + dense(part, x)
-    return total + part
+    return part if total is None else dense(total, x) + fit(dense(part, x), x)
 
 
 def fit(g: Array, x: Array) -> Array:
@@ -161,6 +162,7 @@ def _each_fitted(node: Node, parts: Sequence[Array]) -> list[Array]:
     ]
 
 
+@np.errstate(all="ignore")
 def gradients(seeds: dict[Node, Array]) -> dict[Node, Array]:
     """`backpropagate`, such that what was masked out stays out.
 
@@ -168,13 +170,12 @@ def gradients(seeds: dict[Node, Array]) -> dict[Node, Array]:
     repeated only if a NaN reaches a leaf. Boxes cannot be inspected, and always take care.
     """
     _, trace, watcher = mode.get()
+    careful = bool(trace or watcher) or any(map(_is_nested, seeds.items()))
     # Rules are plain transposes. For complex numbers, descent needs the conjugate of the result.
     seeds = {node: conjugate(g) for node, g in seeds.items()}
-    with np.errstate(all="ignore"):
-        careful = bool(trace or watcher) or any(map(_is_nested, seeds.items()))
-        grads = backpropagate(seeds, careful, watcher.backward if watcher else None)
-        if not careful and any(_may_have_nan(g) for node, g in grads.items() if node.op is None):
-            grads = backpropagate(seeds, careful=True)
+    grads = backpropagate(seeds, careful, watcher.backward if watcher else None)
+    if not careful and any(may_have_nan(g) for node, g in grads.items() if node.op is None):
+        grads = backpropagate(seeds, careful=True)
     for node, g in grads.items():
         if g is not None and g.dtype.kind == "c":
             grads[node] = np.conjugate(g)
@@ -191,17 +192,9 @@ def _is_nested(seed: tuple[Node, Array]) -> bool:
     return isinstance(g, Box) or isinstance(node.value, Box)
 
 
-def _may_have_nan(g: Array) -> bool:
-    if isinstance(g, Box):
-        return True
-    flat = g.ravel("K")
-    squares = flat.dot(flat)  # the quickest way through an array
-    return bool(squares != squares)
-
-
-def ancestors(node: Node) -> Iterator[Node]:
-    """A node and all that a backward pass from it would reach, each once."""
-    stack, seen = [node], {node}
+def ancestors(*nodes: Node) -> Iterator[Node]:
+    """Some nodes and all that a backward pass from them would reach, each once."""
+    stack, seen = list(nodes), set(nodes)
     while stack:
         yield (node := stack.pop())
         fresh = {p for p in node.parents if p and p not in seen} if not node.released else ()

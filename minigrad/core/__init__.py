@@ -27,6 +27,7 @@ from minigrad.core.primitive import (
     Rearranging,
     absorb,
     apply,
+    may_have_nan,
 )
 from minigrad.core.registry import OPERATIONS, OVERRIDES, operation, register
 
@@ -52,6 +53,7 @@ __all__ = [
     "asarray",
     "concrete",
     "innermost",
+    "may_have_nan",
     "mode",
     "no_grad",
     "operand",

@@ -30,6 +30,7 @@ class Level:
     """One way to interpret operations: differentiate, batch or trace them."""
 
     differentiates = False
+    records = False  # does it build a graph for a backward pass?
 
     def __init__(self, rank: int | None = None) -> None:
         self.rank = next(_ranks) if rank is None else rank
@@ -161,7 +162,7 @@ def read(owner: Any, slot: str = "value") -> Array:
 
 def innermost(x: Array) -> Array:
     """The NumPy value under all boxes, for looking at its type or layout but not its numbers."""
-    while isinstance(x, Box):
+    while type(x) is not np.ndarray and isinstance(x, Box):
         x = x.value
     return x
 

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy import ndarray
 
 from minigrad.core.levels import Array, Box, Level, operand
 
@@ -23,8 +24,10 @@ def apply(op: Primitive, args: Sequence[Array], params: Params) -> Array:
     """Hand an operation to the highest level among its arguments, or else to NumPy."""
     top: Level | None = None
     for x in args:
-        if isinstance(x, Box) and (top is None or x.level.rank > top.rank):
-            top = x.level
+        if type(x) is not ndarray and isinstance(x, Box):  # the first test is the quicker
+            level = x.level
+            if top is None or level.rank > top.rank:
+                top = level
     return op.impl(*args, **params) if top is None else top.process(op, args, params)
 
 
@@ -113,7 +116,15 @@ class Elementwise(Primitive):
         wanted: Sequence[object],
         careful: bool,
     ) -> Sequence[Array]:
-        parts = Primitive.vjp(self, g, out, args, params, wanted, careful)
+        parts: Sequence[Array]
+        if len(self.rules) == 2 and not params:  # arithmetic, where a loop would double the cost
+            (first, second), (x, y) = self.rules, args
+            parts = (
+                first(g, out, x, y) if wanted[0] and first else None,
+                second(g, out, x, y) if wanted[1] and second else None,
+            )
+        else:
+            parts = Primitive.vjp(self, g, out, args, params, wanted, careful)
         if not careful or self.bounded:
             return parts
         return [None if part is None else absorb(g, part) for part in parts]
@@ -135,11 +146,18 @@ class Rearranging(Linear):
         return apply(self, args, params)
 
 
+def may_have_nan(x: Array) -> bool:
+    """False only if there is surely no NaN. The numbers in a box cannot be inspected."""
+    if type(x) is ndarray:
+        flat = x.ravel("K")
+        x = np.vdot(flat, flat)  # the quickest way through an array
+    return isinstance(x, Box) or bool(x != x)
+
+
 def _absorb(g: Array, product: Array) -> Array:
-    lost = product != product
-    if not np.any(lost) and np.shape(g) == np.shape(product):
+    if not may_have_nan(product):
         return product
-    return np.where(lost & (g == 0), 0, product)[()]
+    return np.where((product != product) & (g == 0), 0, product)[()]
 
 
 absorb = Elementwise(

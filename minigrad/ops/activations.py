@@ -19,10 +19,9 @@ def floating(x: Array) -> Array:
     return x if x.dtype.kind in "fc" else x.astype(np.float64)
 
 
+@np.errstate(over="ignore")  # far to the left e⁻ˣ = ∞, and 1 / ∞ = 0 is the right answer
 def _sigmoid(x: Array) -> Array:
-    """1 / (1 + e⁻ˣ) for x ≥ 0 and eˣ / (1 + eˣ) below, so that the exponent is never positive."""
-    e = np.exp(-abs(floating(x)))
-    return np.maximum(e, x >= 0) / (1 + e)
+    return np.reciprocal(1 + np.exp(-floating(x)))
 
 
 def _softplus(x: Array) -> Array:
@@ -83,7 +82,9 @@ def _log_softmax_rule(g: Array, z: Array, x: Array, axis: Shape) -> Array:
 
 
 def _logsumexp_rule(g: Array, z: Array, x: Array, axis: Shape, keepdims: bool) -> Array:
-    return _times(restore_axes(g, x, axis), normalized(x, axis=axis))
+    """g · softmax(x). The total would be 1, but for the rounding of a large z."""
+    g, e = restore_axes(g, x, axis), np.exp(x - restore_axes(z, x, axis))
+    return absorb(g, g / _total(e, axis) * e)
 
 
 normalized = Primitive("softmax", _softmax, _softmax_rule, transparent=True)

@@ -59,6 +59,7 @@ def _weight(x: Array, z: Array) -> Array:
 
 add = ufunc(np.add, lambda g, z, x, y: g, lambda g, z, x, y: g, bounded=True)
 subtract = ufunc(np.subtract, lambda g, z, x, y: g, lambda g, z, x, y: -g, bounded=True)
+add.saves = subtract.saves = False
 multiply = ufunc(np.multiply, lambda g, z, x, y: g * y, lambda g, z, x, y: g * x)
 # -z / y rather than -x / y², whose square overflows long before the derivative does.
 divide = ufunc(np.divide, lambda g, z, x, y: g / y, lambda g, z, x, y: -g * z / y)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+import minigrad.ops.kernels as kernels
 from minigrad.core import Array, Box, Linear, Params, Rearranging, asarray, concrete, operand
 from minigrad.ops.elementwise import astype, gate, where
 
@@ -24,12 +25,14 @@ def split_index(index: Any) -> tuple[Template, list[Array]]:
     """The template and the integer arrays of any NumPy index. Masks become positions."""
     template: list[Any] = []
     arrays: list[Array] = []
-    for item in index if type(index) is tuple else (index,):
+    for item in index if isinstance(index, tuple) else (index,):
         if type(item) in _FIXED:
             template.append(item)
         elif type(item) is slice:
             ends = (item.start, item.stop, item.step)
-            template.append(slice(*[k if k is None else operator.index(k) for k in ends]))
+            if not _FIXED.issuperset(map(type, ends)):
+                item = slice(*[k if k is None else operator.index(k) for k in ends])
+            template.append(item)
         elif isinstance(item, np.integer | np.bool_):
             template.append(item.item())
         elif (array := asarray(item)).dtype != bool:
@@ -52,7 +55,7 @@ def join_index(template: Template, arrays: Sequence[Array]) -> Template:
 
 def _parse(x: Array, index: Any) -> tuple[Template, list[Array]]:
     template, arrays = split_index(index)
-    items = index if type(index) is tuple else (index,)
+    items = index if isinstance(index, tuple) else (index,)
     if arrays and any(masks := [_is_mask(item) for item in items]):
         # Positions have forgotten their mask's shape, so let NumPy check it.
         raw = [concrete(asarray(k), "a mask") if m else k for k, m in zip(items, masks)]
@@ -62,11 +65,13 @@ def _parse(x: Array, index: Any) -> tuple[Template, list[Array]]:
 
 
 def _is_mask(item: Any) -> bool:
-    return isinstance(item, list | np.ndarray | Box) and asarray(item).dtype == bool
+    return isinstance(item, list | tuple | np.ndarray | Box) and asarray(item).dtype == bool
 
 
 def _add_into(x: Array, values: Array, *arrays: Array, index: Template) -> Array:
-    if arrays:
+    if index == (ARRAY,):
+        kernels.add_rows(x, arrays[0], values)
+    elif arrays:
         np.add.at(x, join_index(index, arrays), values)  # unlike +=, this counts repeats
     else:
         x[index] += values
@@ -195,7 +200,12 @@ def assignment(x: Array, index: Any, values: Any) -> tuple[Any, list[Array], Par
         values = astype(values, x.dtype, copy=False)
     else:
         values = np.asarray(values, x.dtype)
-    if _is_mask(index) and np.ndim(values) == 0 and asarray(index).shape == x.shape:
+    if (
+        not isinstance(index, tuple)
+        and _is_mask(index)
+        and np.ndim(values) == 0
+        and asarray(index).shape == x.shape
+    ):
         return _fill, [asarray(index), values], {}
     template, arrays = _parse(x, index)
     return set_at, [values, *arrays], {"index": template}

@@ -4,14 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+import minigrad.ops.kernels as kernels
 from minigrad.core import Array, Linear, Primitive, absorb, asarray, operation
 from minigrad.ops.batching import along_axes
-from minigrad.ops.elementwise import astype, gate, stop_gradient, where
-from minigrad.ops.shapes import Axes, Shape, as_axes, broadcast, concatenate, moveaxis, ravel
+from minigrad.ops.elementwise import astype, gate, stop_gradient
+from minigrad.ops.elementwise import where as select_where
+from minigrad.ops.shapes import (
+    Axes,
+    Shape,
+    as_axes,
+    broadcast,
+    broadcast_to,
+    concatenate,
+    moveaxis,
+    ravel,
+)
 
 
 def restore_axes(y: Array, x: Array, axis: Shape) -> Array:
@@ -20,7 +32,7 @@ def restore_axes(y: Array, x: Array, axis: Shape) -> Array:
 
 
 def _spread(g: Array, z: Array, x: Array, axis: Shape, keepdims: bool) -> Array:
-    return broadcast(restore_axes(g, x, axis), shape=x.shape)
+    return broadcast(restore_axes(g, x, axis) if g.ndim else g, shape=x.shape)
 
 
 def _share_among_ties(g: Array, z: Array, x: Array, axis: Shape, keepdims: bool) -> Array:
@@ -41,14 +53,20 @@ def _products_before(x: Array) -> Array:
     return _shifted(running_product(x, axis=x.ndim - 1), 1, fill=1)
 
 
+def _as_rows(x: Array, axis: Shape) -> Array:
+    """`x` with the entries of each group that is reduced along one last axis."""
+    kept = [k for k in range(x.ndim) if k not in axis]
+    length = math.prod(x.shape[k] for k in axis)
+    return x.transpose((*kept, *axis)).reshape((*(x.shape[k] for k in kept), length))
+
+
 def _product_of_others(g: Array, z: Array, x: Array, axis: Shape, keepdims: bool) -> Array:
     """∂z/∂xᵢ is the product of all other entries. The short form z / xᵢ fails at a zero."""
-    last = range(x.ndim - len(axis), x.ndim)
-    moved = moveaxis(x, axis, last)
-    rows = moved.reshape(*moved.shape[: last.start], math.prod(moved.shape[last.start :]))
+    rows, last = _as_rows(x, axis), range(x.ndim - len(axis), x.ndim)
     others = _products_before(rows) * _products_before(rows[..., ::-1])[..., ::-1]
+    others = others.reshape((*rows.shape[:-1], *(x.shape[k] for k in axis)))
     g = restore_axes(g, x, axis)
-    return absorb(g, g * moveaxis(others.reshape(moved.shape), last, axis))
+    return absorb(g, g * moveaxis(others, last, axis))
 
 
 def _running_product_rule(g: Array, z: Array, x: Array, axis: int) -> Array:
@@ -67,18 +85,18 @@ def _running_sum_rule(g: Array, z: Array, x: Array, axis: int) -> Array:
     return running_sum(g[backwards], axis=axis)[backwards]
 
 
-summed: Linear = Linear("sum", np.add.reduce, _spread, batch=along_axes)
-largest = Primitive("max", np.maximum.reduce, _share_among_ties, batch=along_axes)
-smallest = Primitive("min", np.minimum.reduce, _share_among_ties, batch=along_axes)
-product = Primitive("prod", np.multiply.reduce, _product_of_others, batch=along_axes)
-any_true = Primitive("any", np.logical_or.reduce, batch=along_axes)
-all_true = Primitive("all", np.logical_and.reduce, batch=along_axes)
-first_largest = Primitive("argmax", np.argmax, batch=along_axes)
-first_smallest = Primitive("argmin", np.argmin, batch=along_axes)
+_reduction = partial(Primitive, batch=along_axes)
+
+summed: Linear = Linear("sum", kernels.add_up, _spread, batch=along_axes)
+largest = _reduction("max", partial(kernels.extreme, np.maximum), _share_among_ties)
+smallest = _reduction("min", partial(kernels.extreme, np.minimum), _share_among_ties)
+product = _reduction("prod", np.multiply.reduce, _product_of_others)
+any_true = _reduction("any", np.logical_or.reduce)
+all_true = _reduction("all", np.logical_and.reduce)
+first_largest = _reduction("argmax", np.argmax)
+first_smallest = _reduction("argmin", np.argmin)
 running_sum: Linear = Linear("cumsum", np.cumsum, _running_sum_rule, batch=along_axes)
-running_product: Primitive = Primitive(
-    "cumprod", np.cumprod, _running_product_rule, batch=along_axes
-)
+running_product: Primitive = _reduction("cumprod", np.cumprod, _running_product_rule)
 
 
 def _as(a: Array, dtype: Any) -> Array:
@@ -95,44 +113,101 @@ def _along(op: Callable[..., Array], a: Array, axis: int | None, **params: Any) 
     return op(a, axis=as_axes(axis, a.ndim)[0], **params)
 
 
-def _count(a: Array, axis: Axes) -> int:
-    return math.prod([a.shape[k] for k in as_axes(axis, a.ndim)])
+def _count(a: Array, axis: Axes, keepdims: bool, mask: Array, dtype: Any) -> Array:
+    """How many entries go into each result."""
+    if mask is True:
+        return math.prod([a.shape[k] for k in as_axes(axis, a.ndim)])
+    counts = _reduce(summed, broadcast_to(astype(mask, bool), a.shape), axis, keepdims)
+    return counts.astype(np.finfo(dtype).dtype)
+
+
+def _kept(a: Array, mask: Array, neutral: Any) -> Array:
+    """NumPy's `where=`: the entries that are left out become ones that change nothing."""
+    return a if mask is True else select_where(mask, a, astype(neutral, asarray(a).dtype))
 
 
 @operation(np.sum)
-def sum(a: Array, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+def sum(
+    a: Array,
+    axis: Axes = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Array = None,
+    where: Array = True,
+) -> Array:
     """The sum along axes."""
-    return _reduce(summed, a, axis, keepdims, dtype)
+    total = _reduce(summed, _kept(a, where, 0), axis, keepdims, dtype)
+    return total if initial is None else total + astype(initial, total.dtype)
 
 
 @operation(np.prod)
-def prod(a: Array, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+def prod(
+    a: Array,
+    axis: Axes = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Array = None,
+    where: Array = True,
+) -> Array:
     """The product along axes. Its derivatives are right at zeros."""
-    return _reduce(product, a, axis, keepdims, dtype)
+    total = _reduce(product, _kept(a, where, 1), axis, keepdims, dtype)
+    return total if initial is None else total * astype(initial, total.dtype)
+
+
+def _extreme(
+    op: Primitive, a: Array, axis: Axes, keepdims: bool, initial: Array, mask: Array
+) -> Array:
+    if initial is None:
+        if mask is not True:
+            raise ValueError(f"{op.name} with where= needs initial=, in case nothing is selected")
+        return _reduce(op, a, axis, keepdims)
+    # The initial value joins each group as one more entry, so that ties share with it evenly.
+    a = asarray(a)
+    axes, initial = as_axes(axis, a.ndim), astype(initial, a.dtype)
+    rows = _as_rows(_kept(a, mask, initial), axes)
+    rows = concatenate([rows, broadcast_to(initial, (*rows.shape[:-1], 1))], -1)
+    found = _reduce(op, rows, -1, False)
+    return restore_axes(found, a, axes) if keepdims else found
 
 
 @operation(np.max, np.amax)
-def max(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
+def max(
+    a: Array,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    initial: Array = None,
+    where: Array = True,
+) -> Array:
     """The largest entry along axes. Ties share the gradient equally."""
-    return _reduce(largest, a, axis, keepdims)
+    return _extreme(largest, a, axis, keepdims, initial, where)
 
 
 @operation(np.min, np.amin)
-def min(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
+def min(
+    a: Array,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    initial: Array = None,
+    where: Array = True,
+) -> Array:
     """The smallest entry along axes. Ties share the gradient equally."""
-    return _reduce(smallest, a, axis, keepdims)
+    return _extreme(smallest, a, axis, keepdims, initial, where)
 
 
 @operation(np.any)
-def any(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
+def any(a: Array, axis: Axes = None, *, keepdims: bool = False, where: Array = True) -> Array:
     """Is any entry along the axes true?"""
-    return _reduce(any_true, a, axis, keepdims)
+    return _reduce(any_true, _kept(a, where, False), axis, keepdims)
 
 
 @operation(np.all)
-def all(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
+def all(a: Array, axis: Axes = None, *, keepdims: bool = False, where: Array = True) -> Array:
     """Are all entries along the axes true?"""
-    return _reduce(all_true, a, axis, keepdims)
+    return _reduce(all_true, _kept(a, where, True), axis, keepdims)
 
 
 @operation(np.argmax)
@@ -165,40 +240,56 @@ def cumprod(a: Array, axis: int | None = None, dtype: Any = None) -> Array:
 
 
 @operation(np.mean)
-def mean(a: Array, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+def mean(
+    a: Array, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False, where: Array = True
+) -> Array:
     """The average along axes."""
     a = _as(a, dtype)
     if a.dtype == np.float16:  # its sum would overflow long before its mean
-        return mean(a, axis, np.float32, keepdims=keepdims).astype(np.float16)
-    total = _reduce(summed, a, axis, keepdims, None if a.dtype.kind in "fc" else np.float64)
-    return _as(total / _count(a, axis), dtype)
+        return mean(a, axis, np.float32, keepdims=keepdims, where=where).astype(np.float16)
+    wide = None if a.dtype.kind in "fc" else np.float64
+    total = _reduce(summed, _kept(a, where, 0), axis, keepdims, wide)
+    return _as(total / _count(a, axis, keepdims, where, total.dtype), dtype)
 
 
 @operation(np.var)
 def var(
-    a: Array, axis: Axes = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
+    a: Array,
+    axis: Axes = None,
+    dtype: Any = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+    where: Array = True,
+    correction: float | None = None,
 ) -> Array:
     """The variance along axes."""
     a = _as(a, dtype)
-    deviation = a - mean(a, axis, keepdims=True)
-    squares = np.square(abs(deviation) if a.dtype.kind == "c" else deviation)
-    freedom = _count(a, axis) - ddof
-    return sum(squares, axis, keepdims=keepdims) / (freedom if freedom > 0 else 0)
+    deviation = _kept(a - mean(a, axis, keepdims=True, where=where), where, 0)
+    squares = (deviation * deviation.conj()).real if a.dtype.kind == "c" else np.square(deviation)
+    freedom = _count(a, axis, keepdims, where, squares.dtype) - (correction or ddof)
+    return sum(squares, axis, keepdims=keepdims) / (freedom * (freedom > 0))
 
 
 @operation(np.std)
 def std(
-    a: Array, axis: Axes = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
+    a: Array,
+    axis: Axes = None,
+    dtype: Any = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+    where: Array = True,
+    correction: float | None = None,
 ) -> Array:
     """The standard deviation along axes. Its gradient on equal values is 0."""
     a = _as(a, dtype)
     if a.size and a.dtype.kind == "f":
         # The mean of equal values can be off by a rounding; their offsets from one are exact.
-        axes = as_axes(axis, a.ndim)
-        a = a - stop_gradient(a[tuple(slice(1 if k in axes else None) for k in range(a.ndim))])
-    return root(var(a, axis, ddof=ddof, keepdims=keepdims))
+        a = a - _reduce(largest, _kept(stop_gradient(a), where, -np.inf), axis, True)
+    return root(var(a, axis, ddof=correction or ddof, keepdims=keepdims, where=where))
 
 
 def root(x: Array) -> Array:
     """√x with gradient 0 at 0, as befits the tip of a cone such as `std` or `norm`."""
-    return np.sqrt(where(x == 0, 0, x))
+    return np.sqrt(select_where(x == 0, 0, x))

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
+import minigrad.ops.kernels as kernels
 from minigrad.core import Array, Linear, Rearranging, apply, asarray, innermost, operation
 from minigrad.ops.batching import along_axes, with_rank
 from minigrad.ops.elementwise import astype, copy
@@ -84,7 +85,7 @@ permuted: Rearranging = Rearranging(
 )
 # The backward pass sums any gradient over the axes along which its argument was broadcast.
 broadcast = Rearranging(
-    "broadcast_to", np.broadcast_to, lambda g, z, x, shape: g, batch=_broadcast_batch
+    "broadcast_to", kernels.broadcast, lambda g, z, x, shape: g, batch=_broadcast_batch
 )
 joined = Linear(
     "concatenate", lambda *parts, axis: np.concatenate(parts, axis), joint=_split, batch=along_axes

@@ -140,6 +140,16 @@ def _plainest(function: Any, operation: Any, args: Any, kwargs: Any) -> tuple[An
     }
 
 
+def in_place_of(new: Array, old: Array) -> Array:
+    """The result of `+=` or its kin, which keeps the shape and dtype that were there."""
+    if new.shape != old.shape or not np.can_cast(new.dtype, old.dtype, "same_kind"):
+        raise ValueError(
+            f"a result of shape {new.shape} and dtype {new.dtype} does not fit in place "
+            f"of shape {old.shape} and dtype {old.dtype}"
+        )
+    return astype(new, old.dtype, copy=False)
+
+
 def is_private_sum(out: Array, references: int, caller: FrameType) -> bool:
     """Is the caller running `a += t` on an array `a` that nothing but that one name can see?
 

@@ -2,44 +2,29 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from minigrad.autodiff import SMALL, Constant, Leaf, Node, gradients, is_live, shrink
-from minigrad.core import (
-    PLAIN,
-    Array,
-    Box,
-    Elementwise,
-    Level,
-    Params,
-    Primitive,
-    apply,
-    asarray,
-    innermost,
-    mode,
-    read,
-)
+from minigrad.core import Array, Box, Level, Params, Primitive, apply, asarray, mode, read
 from minigrad.ops.elementwise import astype, stop_gradient
-from minigrad.ops.indexing import Update, assignment, has_box, set_at, set_in_place
-from minigrad.tensor.dispatch import call_ufunc, carries_gradient, is_private_sum
+from minigrad.ops.indexing import Update
+from minigrad.tensor.dispatch import carries_gradient, numbers
 from minigrad.tensor.exposed import expose
-from minigrad.tensor.operators import Operators
-
-NO_PARAMS: Params = {}
+from minigrad.tensor.mutation import Mutation
 
 
 class Reverse(Level):
     """Reverse mode: compute on the payloads, and record a node for the backward pass."""
 
-    differentiates = True
+    differentiates = records = True
+    wrap: ClassVar[Callable[..., Tensor]]
 
     def process(self, op: Primitive, args: Sequence[Array], params: Params) -> Array:
         paused, trace, watcher = mode.get()
-        values, parents = [], []
+        values, parents, borrowed = [], [], False
         for x in args:
             # An ordinary tensor that takes no gradient is a plain value to every level.
             if isinstance(x, Box) and (x.level is self or (x.level is TAPE and not x.node)):
@@ -48,14 +33,17 @@ class Reverse(Level):
             else:
                 values.append(x)
                 parents.append(None)
+                borrowed = True
         out = apply(op, values, params)
         if not self.open:
             return as_tensor(out)
 
         node = None
         if op.differentiable and any(parents) and self.rank > paused and out.dtype.kind in "fc":
-            saved = [_saved(op, value, value is x) for value, x in zip(values, args)]
-            node = Node(op, saved, params, parents, shrink(out) if isinstance(op, Update) else out)
+            node = Node(op, values, params, parents, out)
+            if borrowed or not op.saves:
+                node.args = [_saved(op, value, value is x) for value, x in zip(values, args)]
+                node.value = shrink(out) if isinstance(op, Update) else out
         if watcher:
             watcher.forward(op, values, out, node)
         return wrap(out, self, node)
@@ -68,13 +56,11 @@ TAPE = Reverse(rank=0)
 """The level of ordinary tensors, whose graph `backward()` walks."""
 
 
-def _saved(op: Primitive, x: Array, foreign: bool) -> Array:
-    """What a node keeps of an argument. A `foreign` one is the caller's, who may yet change it."""
-    if isinstance(x, int | float):
-        return x
-    if not op.saves and x.size > SMALL and x.dtype.kind in "fc":
+def _saved(op: Primitive, x: Array, borrowed: bool) -> Array:
+    """What a node keeps of an argument. A `borrowed` one is the caller's, who may yet change it."""
+    if not op.saves and getattr(x, "size", 1) > SMALL and x.dtype.kind in "fc":
         return shrink(x)
-    return private(x) if foreign else x
+    return private(x) if borrowed else x
 
 
 def private(x: Array) -> Array:
@@ -89,6 +75,9 @@ def wrap(value: Array, level: Level = TAPE, node: Any = None) -> Tensor:
     return t
 
 
+Reverse.wrap = staticmethod(wrap)  # for the short cuts in operators.py, which cannot import it
+
+
 def as_tensor(x: Any) -> Tensor:
     """`x` if it is a tensor already, or else a constant tensor of it."""
     return x if isinstance(x, Tensor) and x.level.rank >= 0 else Tensor(x)
@@ -96,12 +85,14 @@ def as_tensor(x: Any) -> Tensor:
 
 def detached(x: Array) -> Array:
     """The payload of `x` without its derivatives: an array, unless it is batched or traced."""
-    while isinstance(x, Box) and x.level.differentiates:
+    while type(x) is not np.ndarray and isinstance(x, Box):
+        if not x.level.differentiates:
+            return stop_gradient(x) if x.level.rank > 0 else x
         x = read(x)
-    return stop_gradient(x) if isinstance(x, Box) and x.level.rank > 0 else x
+    return x
 
 
-class Tensor(Operators):
+class Tensor(Mutation):
     """An array that remembers how it was computed, so that `backward()` can find gradients.
 
     Args:
@@ -111,9 +102,8 @@ class Tensor(Operators):
         dtype: the type of the entries, if not that of `data`.
     """
 
-    __slots__ = ("__weakref__", "version")
+    __slots__ = ("__weakref__",)
 
-    version: int  # counts assignments, so that views know when to look again
     Alias: ClassVar[Callable[[Array, Tensor, str], Tensor]]
 
     def __init__(
@@ -139,6 +129,14 @@ class Tensor(Operators):
             self.node = None if self.level is TAPE else self.node
             self.requires_grad = True
             self.name = name
+
+    def __repr__(self) -> str:
+        value = np.asarray(self._shown())
+        if self.level.rank < 0:  # under jit, this stands for a plain array
+            return repr(value)
+        text = "Tensor" + repr(value).removeprefix("array").replace("\n ", "\n  ")[:-1]
+        text += ", requires_grad=True" * self.requires_grad
+        return text + (f", name={self.name!r})" if self.name is not None else ")")
 
     # The graph
 
@@ -167,13 +165,13 @@ class Tensor(Operators):
     def _seed(self, gradient: Any) -> Array:
         if gradient is not None:
             return self._like_self(gradient, "gradient")
-        if self.size != 1 or self.dtype.kind == "c":
+        shape, dtype = self.shape, self.dtype
+        if (shape and self.size != 1) or dtype.kind == "c":
             raise ValueError(
-                f"backward() needs one real number as the cost, but this is {self.dtype} of shape "
-                f"{self.shape}; reduce it with .sum() or .mean(), or pass a gradient"
+                f"backward() needs one real number as the cost, but this is {dtype} of shape "
+                f"{shape}; reduce it with .sum() or .mean(), or pass a gradient"
             )
-        one = self.dtype.type(1)
-        return one.reshape(self.shape) if self.shape else one
+        return np.ones(shape, dtype) if shape else dtype.type(1)
 
     def _like_self(self, x: Any, role: str) -> Array:
         x = detached(asarray(x))
@@ -273,7 +271,7 @@ class Tensor(Operators):
         if self.level is TAPE:
             self._store(value, TAPE, self.node)
         else:
-            self.update(lambda old: wrap(value) if self.level.rank > 0 else value)
+            self.update(lambda old: value if isinstance(value, Box) else wrap(value))
 
     def update(self, change: Callable[[Tensor], Array]) -> None:
         """Make this handle mean `change(self)`. Graphs built earlier keep the old value."""
@@ -292,46 +290,16 @@ class Tensor(Operators):
         self._store(new.value, new.level, self.node if stays else new.node)
 
     def _store(self, value: Array, level: Level, node: Any) -> None:
-        if isinstance(value, np.generic):  # a NumPy scalar would turn `+=` into rebinding
-            value = np.asarray(value)
-        if isinstance(level, Reverse):
-            _write(self, "value", value.snapshot() if isinstance(value, Box) else value)
+        if type(value) is not np.ndarray:  # a NumPy scalar would turn `+=` into rebinding
+            value = value.snapshot() if isinstance(value, Box) else np.asarray(value)
+        if level.records:
+            _write(self, "value", value)
         else:
             self.value = value
         self.level, self.node = level, node
         self.version += 1
 
-    def augment(self, op: Callable[..., Array], other: Any) -> Any:
-        if not self.shape and not self._is_array():
-            return op(self, other)  # as with NumPy's scalars, other names keep the old number
-        self.update(lambda old: _fitted(op(old, other), old))
-        return self
-
-    def _is_array(self) -> bool:
-        value = innermost(self)
-        return (
-            self.version > 0 or self.is_parameter or (type(value) is np.ndarray and not value.shape)
-        )
-
-    def __setitem__(self, index: Any, values: Any) -> None:
-        op, args, params = assignment(self, index, values)
-        if op is set_at and self._is_sole_owner(args):
-            op = set_in_place
-        self.update(lambda old: op(old, *args, **params))
-
-    def _is_sole_owner(self, args: Sequence[Array]) -> bool:
-        """May the payload be overwritten, because nothing else could ever see the difference?"""
-        payloads = [x.value if isinstance(getattr(x, "level", 0), Reverse) else x for x in args]
-        return (
-            type(self) is Tensor
-            and isinstance(self.level, Reverse)
-            and type(self.value) is np.ndarray
-            and self.value.size > SMALL
-            and self.value.flags.owndata
-            and sys.getrefcount(self.value) == 2  # this handle's, and the call's own
-            and not (self.is_parameter or has_box(*payloads))
-            and mode.get()[1:] == (None, None)  # neither traced nor watched
-        )
+    # Copies
 
     def snapshot(self) -> Tensor:
         return wrap(read(self) if self.level is TAPE else self.value, self.level, self.node)
@@ -340,50 +308,29 @@ class Tensor(Operators):
         # A second handle on a leaf would be updated as a parameter, behind the graph's back.
         return astype(self, self.dtype) if isinstance(self.node, Leaf) else self.snapshot()  # type: ignore[no-any-return]
 
-    def __repr__(self) -> str:
-        value = np.asarray(self._shown())
-        if self.level.rank < 0:  # under jit, this stands for a plain array
-            return repr(value)
-        text = "Tensor" + repr(value).removeprefix("array").replace("\n ", "\n  ")[:-1]
-        text += ", requires_grad=True" * self.requires_grad
-        return text + (f", name={self.name!r})" if self.name is not None else ")")
+    def __copy__(self) -> Tensor:
+        return self.copy()
 
-    # Short cuts around `Reverse.process` for the commonest calls, where overhead is all the cost.
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        """A leaf gives a new leaf, as a copied model needs. A result stays in its graph."""
+        if self.level is not TAPE or type(self.node) is Node:
+            return self.copy()
+        rebuild, state = self.__reduce__()
+        return rebuild(*state)
 
-    def combine(self, op: Elementwise, compute: Callable[..., Array], a: Any, b: Any) -> Any:
-        level = self.level
-        if type(level) is not Reverse or not level.open or mode.get() is not PLAIN:
-            return op(a, b)
-        other = b if a is self else a
-        if type(other) is float or type(other) is int:
-            value, parent = other, None
-        elif isinstance(other, Tensor) and other.level is level:
-            value, parent = other.value, other.node
-        else:
-            return op(a, b)
-        if a is self:
-            args, parents = (self.value, value), (self.node, parent)
-        else:
-            args, parents = (value, self.value), (parent, self.node)
-        out = compute(*args)
-        return wrap(out, level, Node(op, args, NO_PARAMS, parents, out) if any(parents) else None)
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        if "out" in kwargs:
-            references = sys.getrefcount(kwargs["out"][0])
-            if is_private_sum(kwargs["out"][0], references, sys._getframe(1)):
-                return _fitted(ufunc(*args), args[0])
-        return call_ufunc(ufunc, method, args, kwargs)
+    def __reduce__(self) -> tuple[Callable[..., Tensor], tuple[Any, ...]]:
+        leaf = self.node if isinstance(self.node, Leaf) and self.level is TAPE else None
+        advice = "Pickle t.detach() if no gradient is wanted"
+        value = self.numpy() if leaf else numbers(self, "pickling a result", advice)
+        if leaf is None:
+            return Tensor, (value, False, self.name)
+        return _leaf, (value, bool(leaf), leaf.name, read(leaf, "grad"))
 
 
-def _fitted(new: Array, old: Array) -> Array:
-    """The result of an operation in place, which keeps the shape and dtype that were there."""
-    if new.shape != old.shape or not np.can_cast(new.dtype, old.dtype, "same_kind"):
-        raise ValueError(
-            f"a result of shape {new.shape} and dtype {new.dtype} does not fit in place "
-            f"of shape {old.shape} and dtype {old.dtype}"
-        )
-    return astype(new, old.dtype, copy=False)
+def _leaf(value: Array, requires_grad: bool, name: str | None, grad: Array) -> Tensor:
+    t = Tensor(value, requires_grad)
+    t.name, t.grad = name, grad
+    return t
 
 
 def _constant(value: Array) -> Array:

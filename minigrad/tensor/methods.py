@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from minigrad.core import OVERRIDES
+from minigrad.core import OVERRIDES, PLAIN, mode
 from minigrad.ops import elementwise, indexing, shapes
 from minigrad.tensor.protocols import Protocols
 
@@ -34,7 +34,8 @@ class Methods(Protocols):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.level.shape(self)
+        level = self.level
+        return self.value.shape if level.records and mode.get() is PLAIN else level.shape(self)  # type: ignore[no-any-return]
 
     @property
     def ndim(self) -> int:

@@ -1,25 +1,64 @@
-"""Python's operators. Each is a primitive, with a short cut for the commonest case."""
+"""Python's operators and NumPy's ufuncs. Each is a primitive.
+
+On small arrays the way to `Reverse.process` would be all the cost, so the commonest calls take a
+short cut that makes the same node.
+"""
 
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
 import minigrad.ops
-from minigrad.core import Array, Elementwise
+from minigrad.autodiff import Node
+from minigrad.core import OVERRIDES, PLAIN, Array, Box, Elementwise, Params, mode
 from minigrad.ops import elementwise as ops
 from minigrad.ops.products import matmul
+from minigrad.tensor.dispatch import call_ufunc, in_place_of, is_private_sum
 from minigrad.tensor.methods import Methods
 
+if TYPE_CHECKING:
+    from minigrad.tensor.handle import Tensor
 
-def _in_place(op: Callable[..., Array]) -> Callable[..., Any]:
-    def method(self: Operators, other: Any) -> Any:
-        return self.augment(op, other)
+Binary: TypeAlias = "Callable[[Operators, Any], Tensor]"
+NO_PARAMS: Params = {}
+_NUMBERS = frozenset({float, int, np.float64, np.float32})  # nobody can change these later
+
+
+def _unary(op: Elementwise, x: Any) -> Any:
+    level, node = x.level, x.node
+    if not (level.records and node and level.open and mode.get() is PLAIN):
+        return op(x)
+    out = op.impl(value := x.value)
+    return level.wrap(out, level, Node(op, (value,), NO_PARAMS, (node,), out))
+
+
+def _binary(op: Elementwise, compute: Callable[..., Array], reflected: bool = False) -> Any:
+    """The method for `op`. On NumPy's scalars the operator `compute` is quicker than the ufunc."""
+
+    def method(self: Any, other: Any) -> Any:
+        level, parents = self.level, None
+        if level.records and level.open and mode.get() is PLAIN:
+            if type(other) in _NUMBERS:
+                args, parents = (self.value, other), (self.node, None)
+            elif isinstance(other, Box) and other.level is level:
+                args, parents = (self.value, other.value), (self.node, other.node)
+        if parents is None or not (parents[0] or parents[1]):
+            return op(other, self) if reflected else op(self, other)
+        if reflected:
+            args, parents = args[::-1], parents[::-1]
+        out = compute(*args)
+        return level.wrap(out, level, Node(op, args, NO_PARAMS, parents, out))
 
     return method
+
+
+def _both(op: Elementwise, compute: Callable[..., Array]) -> tuple[Binary, Binary]:
+    return _binary(op, compute), _binary(op, compute, reflected=True)
 
 
 def _reflected(op: Callable[..., Array]) -> Callable[..., Any]:
@@ -41,55 +80,40 @@ def _comparison(op: Elementwise) -> Callable[..., Any]:
 
 
 class Operators(Methods):
-    """Arithmetic, comparisons and their augmented forms."""
+    """Arithmetic and comparisons."""
 
     __slots__ = ()
 
-    def combine(self, op: Elementwise, compute: Callable[..., Array], a: Any, b: Any) -> Self:
-        """`op(a, b)`, where one of them is this tensor and `compute` is `op` for payloads."""
-        raise NotImplementedError
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and not kwargs and method == "__call__":
+            op = OVERRIDES.get(ufunc)
+            if type(op) is Elementwise and op.differentiable:
+                return _unary(op, self)
+        elif "out" in kwargs:
+            references = sys.getrefcount(kwargs["out"][0])
+            if is_private_sum(kwargs["out"][0], references, sys._getframe(1)):
+                return in_place_of(ufunc(*args), args[0])
+        return call_ufunc(ufunc, method, args, kwargs)
 
-    def augment(self, op: Callable[..., Array], other: Any) -> Self:
-        """`self = op(self, other)`, in place wherever NumPy's would be."""
-        raise NotImplementedError
+    __add__, __radd__ = _both(ops.add, operator.add)
+    __sub__, __rsub__ = _both(ops.subtract, operator.sub)
+    __mul__, __rmul__ = _both(ops.multiply, operator.mul)
+    __truediv__, __rtruediv__ = _both(ops.divide, operator.truediv)
+    __pow__, __rpow__ = _both(ops.power, operator.pow)
 
-    def __add__(self, other: Any) -> Self:
-        return self.combine(ops.add, operator.add, self, other)
-
-    def __radd__(self, other: Any) -> Self:
-        return self.combine(ops.add, operator.add, other, self)
-
-    def __sub__(self, other: Any) -> Self:
-        return self.combine(ops.subtract, operator.sub, self, other)
-
-    def __rsub__(self, other: Any) -> Self:
-        return self.combine(ops.subtract, operator.sub, other, self)
-
-    def __mul__(self, other: Any) -> Self:
-        return self.combine(ops.multiply, operator.mul, self, other)
-
-    def __rmul__(self, other: Any) -> Self:
-        return self.combine(ops.multiply, operator.mul, other, self)
-
-    def __truediv__(self, other: Any) -> Self:
-        return self.combine(ops.divide, operator.truediv, self, other)
-
-    def __rtruediv__(self, other: Any) -> Self:
-        return self.combine(ops.divide, operator.truediv, other, self)
-
-    def __pow__(self, other: Any) -> Self:
-        return self.combine(ops.power, operator.pow, self, other)
-
-    def __rpow__(self, other: Any) -> Self:
-        return self.combine(ops.power, operator.pow, other, self)
+    def __neg__(self) -> Self:
+        return _unary(ops.negative, self)  # type: ignore[no-any-return]
 
     def __divmod__(self, other: Any) -> tuple[Self, Self]:
         return self // other, self % other
 
+    def __rdivmod__(self, other: Any) -> tuple[Self, Self]:
+        return other // self, other % self
+
     def __round__(self, decimals: int = 0) -> Any:
         return np.round(self, decimals)
 
-    __neg__, __pos__ = _plain(ops.negative), _plain(ops.positive)
+    __pos__ = _plain(ops.positive)
     __abs__, __invert__ = _plain(ops.absolute), _plain(ops.invert)
 
     __matmul__, __rmatmul__ = _plain(_matmul), _reflected(_matmul)
@@ -105,11 +129,3 @@ class Operators(Methods):
     __lt__, __le__ = _plain(ops.less), _plain(ops.less_equal)
     __gt__, __ge__ = _plain(ops.greater), _plain(ops.greater_equal)
     __hash__ = object.__hash__  # a tensor is a handle, and can key a dict as one
-
-    __iadd__, __isub__ = _in_place(operator.add), _in_place(operator.sub)
-    __imul__, __itruediv__ = _in_place(operator.mul), _in_place(operator.truediv)
-    __ipow__, __imatmul__ = _in_place(operator.pow), _in_place(operator.matmul)
-    __ifloordiv__, __imod__ = _in_place(operator.floordiv), _in_place(operator.mod)
-    __iand__, __ior__ = _in_place(operator.and_), _in_place(operator.or_)
-    __ixor__ = _in_place(operator.xor)
-    __ilshift__, __irshift__ = _in_place(operator.lshift), _in_place(operator.rshift)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core import Box, concrete, innermost, read
+from minigrad.core import PLAIN, Box, concrete, innermost, mode, read
 from minigrad.tensor.dispatch import call_function, numbers, read_only
 
 
@@ -42,7 +42,9 @@ class Protocols(Box):
         Code under a transform was written for NumPy, and builds vectors as `np.array([x, y])`.
         And scipy.sparse leaves `A @ t` to `t` only if `t` converts to an object.
         """
-        return caller == "_matmul_dispatch" or (self.level.rank > 0 and not self.level.shape(self))
+        if caller == "_matmul_dispatch":
+            return True
+        return self.level.rank > 0 and not self.level.shape(self) and self.dtype.kind in "fc"
 
     def __dlpack__(self, **options: Any) -> Any:
         advice = "Export t.detach() if no gradient is wanted"
@@ -99,4 +101,5 @@ class Protocols(Box):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return innermost(read(self)).dtype  # type: ignore[no-any-return]
+        value = self.value if mode.get() is PLAIN else innermost(read(self))
+        return value.dtype  # type: ignore[no-any-return]

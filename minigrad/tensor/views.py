@@ -7,6 +7,8 @@ from it. It cuts again when the base has a new value, and turns a write into a w
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import deepcopy
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -15,14 +17,17 @@ from minigrad.core import Array, Box, Level, Params, Primitive, apply, innermost
 from minigrad.core import mode as current_mode
 from minigrad.ops.indexing import take_at, take_copy
 from minigrad.ops.shapes import permuted, reshaped
+from minigrad.tensor.dispatch import carries_gradient
 from minigrad.tensor.handle import Tensor, wrap
 
 
-def _of_present(slot: str) -> property:
+def _of_present(slot: str) -> Any:
+    fetch = attrgetter(slot)
+
     def get(view: View) -> Any:
         if view.seen != view.root.version:
             view.refresh()
-        return getattr(view.present, slot)
+        return fetch(view.present)
 
     return property(get, lambda view, value: setattr(view.present, slot, value))
 
@@ -57,8 +62,27 @@ class View(Tensor):
                 view.seen = self.root.version
 
     def update(self, change: Callable[[Tensor], Array]) -> None:
+        level, is_parameter = self.root.level, self.root.is_parameter
+        if self.paused >= level.rank and not is_parameter and carries_gradient(self.root):
+            raise RuntimeError(
+                "this view was made under no_grad, so a write through it would lose the gradient "
+                "of what it overwrites; take the view again outside no_grad"
+            )
         # A view of a parameter is updated as the parameter would be: from its value alone.
-        self._write_back(change(self.detach() if self.root.is_parameter else self.snapshot()))
+        self._write_back(change(self.detach() if is_parameter else self.snapshot()))
+
+    def is_piece(self, whole: Box, index: Any) -> bool:
+        same_cut = self.base is whole and self.params == {"index": index}
+        return same_cut and self.paused == current_mode.get().paused
+
+    def _is_sole_owner(self, args: Any) -> bool:
+        return False
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        if not self.root.is_parameter:
+            return self.copy()
+        # Tied weights, such as `w.T` kept beside `w`, stay tied in the copy of a model.
+        return self.op(deepcopy(self.base, memo), **self.params)  # type: ignore[no-any-return]
 
     def assign(self, value: Array) -> None:
         with switch_mode(paused=self.level.rank):
@@ -113,6 +137,9 @@ class Alias(Tensor):
     def __init__(self, box: Box, owner: Tensor, attribute: str) -> None:
         self.value, self.level, self.node, self.version = box.value, box.level, box.node, 1
         self.owner, self.attribute = owner, attribute
+
+    def _is_sole_owner(self, args: Any) -> bool:
+        return False
 
     def update(self, change: Callable[[Tensor], Array]) -> None:
         current = getattr(self.owner, self.attribute)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff import Leaf, Node, backpropagate, fit, fit_dtype
+from minigrad.autodiff import Leaf, Node, ancestors, backpropagate, fit, fit_dtype
 from minigrad.core import (
     Array,
     Box,
@@ -26,6 +26,7 @@ from minigrad.core import (
     asarray,
     mode,
 )
+from minigrad.ops.elementwise import multiply
 from minigrad.ops.indexing import dense
 from minigrad.ops.products import Product, contract
 from minigrad.tensor import Reverse, as_tensor, wrap
@@ -66,8 +67,11 @@ class Forward(Level):
         out = apply(op, values, params)
         if not self.open:
             return as_tensor(out)
+        paused, _, watcher = mode.get()
+        if watcher:
+            watcher.forward(op, values, out, None)
         moves = op.differentiable and any(t is not None for t in tangents)
-        if not moves or self.rank <= mode.get().paused or out.dtype.kind not in "fc":
+        if not moves or self.rank <= paused or out.dtype.kind not in "fc":
             return wrap(out, self)
         with np.errstate(all="ignore"):
             tangent = push(op, tangents, out, values, params)
@@ -103,6 +107,8 @@ def push(op: Primitive, tangents: Arrays, out: Array, args: Arrays, params: Para
                 continue
             if node := peel(fit(dense(part, x), x), level)[1]:
                 seeds[node] = seeds[node] + t if node in seeds else t
+    for node in ancestors(*seeds):
+        node.op = _scale if node.op is multiply else node.op
     return backpropagate(seeds, careful=True).get(leaf)
 
 
@@ -129,6 +135,16 @@ def _times(t: Array, partial: Array) -> Array:
     if unknown or not np.isfinite(partial).all():
         product = absorb(t, product)
     return absorb(partial, product) if unknown or not np.all(partial) else product
+
+
+_scale = Elementwise(
+    "multiply",
+    np.multiply,
+    lambda t, z, x, y: _times(t, y),
+    lambda t, z, x, y: _times(t, x),
+    bounded=True,
+)
+"""A product inside a rule that is being transposed. What flows through it is a tangent."""
 
 
 @push.register

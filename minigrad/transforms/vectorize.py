@@ -19,6 +19,7 @@ from minigrad.core import (
     Primitive,
     apply,
     asarray,
+    mode,
 )
 from minigrad.ops import batched_indexing  # noqa: F401 (it gives the indexing primitives their rules)
 from minigrad.ops.batching import batch_size, with_rank
@@ -47,9 +48,11 @@ class Batch(Level):
             )
         mapped = tuple([isinstance(x, Box) and x.level is self for x in args])
         values = [x.value if m else lowered(x) for x, m in zip(args, mapped)]
-        if op.batch is not None:
-            return wrap(op.batch(op, values, mapped, **params), self)
-        return wrap(batch(op, values, mapped, params), self)
+        rule = op.batch
+        out = rule(op, values, mapped, **params) if rule else batch(op, values, mapped, params)
+        if watcher := mode.get().watcher:
+            watcher.forward(op, values, out, None)
+        return wrap(out, self)
 
     def shape(self, box: Box) -> tuple[int, ...]:
         return box.value.shape[1:]  # type: ignore[no-any-return]

@@ -1,0 +1,79 @@
+"""Quicker ways to the same numbers, where NumPy's own way is slow. They take plain arrays only.
+
+NumPy starts its inner loop afresh for each row, so an array of many short rows costs far more than
+its size suggests.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from minigrad.core import Array
+
+Shape = tuple[int, ...]
+SHORT_ROW = 128
+FEW_ROWS = 64
+
+
+@lru_cache(maxsize=256)
+def _as_matrix(shape: Shape, axis: Shape, keepdims: bool) -> tuple[int, int, int, Shape] | None:
+    """A reduction over leading or trailing axes, as that of many short rows along axis 0 or 1.
+
+    Returns that axis, the numbers of rows and columns, and the shape of the result.
+    """
+    along = int(axis != tuple(range(len(axis))))
+    border = len(shape) - len(axis) if along else len(axis)
+    rows, columns = math.prod(shape[:border]), math.prod(shape[border:])
+    if (along and axis[0] != border) or rows <= FEW_ROWS or not 1 < columns <= SHORT_ROW:
+        return None
+    kept = [1 if k in axis else n for k, n in enumerate(shape) if keepdims or k not in axis]
+    return along, rows, columns, tuple(kept)
+
+
+@lru_cache(maxsize=16)
+def _ones(length: int, dtype: Any) -> Array:
+    return np.ones(length, dtype)
+
+
+def add_up(x: Array, axis: Shape, keepdims: bool) -> Array:
+    """`np.add.reduce`. Short rows are summed as a product with a vector of ones."""
+    plan = _as_matrix(x.shape, axis, keepdims)
+    if plan is None or x.dtype.char not in "fd" or not x.flags.c_contiguous:
+        return np.add.reduce(x, axis, keepdims=keepdims)
+    along, rows, columns, shape = plan
+    x = x.reshape(rows, columns)
+    return (x.dot(_ones(columns, x.dtype)) if along else _ones(rows, x.dtype).dot(x)).reshape(shape)
+
+
+def extreme(ufunc: np.ufunc, x: Array, axis: Shape, keepdims: bool) -> Array:
+    """`ufunc.reduce`, for the maximum or minimum. Short rows are first turned into long ones."""
+    plan = _as_matrix(x.shape, axis, keepdims)
+    if plan is None or not plan[0] or not x.flags.c_contiguous:
+        return ufunc.reduce(x, axis, keepdims=keepdims)
+    _, rows, columns, shape = plan
+    x, step = x.reshape(rows, columns), 2**15 // columns  # so that a block stays in the cache
+    blocks = [ufunc.reduce(x[k : k + step].T.copy()) for k in range(0, rows, step)]
+    return np.concatenate(blocks).reshape(shape)
+
+
+def broadcast(x: Array, shape: Shape) -> Array:
+    """`np.broadcast_to`. The gradient of every sum begins by spreading one number."""
+    if isinstance(x, np.floating) and min(shape, default=0) > 0:
+        return np.ndarray(shape, x.dtype, x, strides=(0,) * len(shape))  # type: ignore[arg-type]
+    return np.broadcast_to(x, shape)
+
+
+def add_rows(x: Array, rows: Array, values: Array) -> None:
+    """`np.add.at(x, rows, values)`, which has a quick loop only for arrays with one axis."""
+    if x.ndim > 1 and x.size and x.flags.c_contiguous and rows.dtype.kind in "iu":
+        width = x.size // len(x)
+        values = np.broadcast_to(values, rows.shape + x.shape[1:]).ravel()
+        x, rows = (
+            x.ravel(),
+            (rows.astype(np.intp).reshape(-1, 1) * width + np.arange(width)).ravel(),
+        )
+    np.add.at(x, rows, values)

@@ -1,0 +1,90 @@
+"""What NumPy does in place: `x[i] = v` and `x += d`. Each gives the handle a new value."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from minigrad.autodiff import SMALL
+from minigrad.core import Array, Box, innermost, mode
+from minigrad.ops.indexing import assignment, has_box, set_at, set_in_place
+from minigrad.tensor.dispatch import in_place_of
+from minigrad.tensor.operators import Operators
+
+
+def _in_place(op: Callable[..., Array]) -> Callable[[Any, Any], Any]:
+    def method(self: Mutation, other: Any) -> Any:
+        if not self.shape and not self._is_array():
+            return op(self, other)  # as with NumPy's scalars, other names keep the old number
+        self.update(lambda old: _laid_out(in_place_of(op(old, other), old), old))
+        return self
+
+    return method
+
+
+def _laid_out(new: Array, old: Array) -> Array:
+    """Memory order decides whether a later reshape is a view, so a write must preserve it."""
+    if innermost(old).flags.c_contiguous and innermost(new).flags.c_contiguous:
+        return new
+    return set_at(old, new, index=(...,))
+
+
+class Mutation(Operators):
+    """Assignments to a tensor, all by way of `update`."""
+
+    __slots__ = ("version",)
+
+    version: int  # counts assignments, so that views know when to look again
+
+    @property
+    def is_parameter(self) -> bool:
+        raise NotImplementedError
+
+    def update(self, change: Callable[[Self], Array]) -> None:
+        raise NotImplementedError
+
+    def is_piece(self, whole: Box, index: Any) -> bool:
+        """Is this the view `whole[index]`?"""
+        return False
+
+    __iadd__, __isub__ = _in_place(operator.add), _in_place(operator.sub)
+    __imul__, __itruediv__ = _in_place(operator.mul), _in_place(operator.truediv)
+    __ipow__, __imatmul__ = _in_place(operator.pow), _in_place(operator.matmul)
+    __ifloordiv__, __imod__ = _in_place(operator.floordiv), _in_place(operator.mod)
+    __iand__, __ior__ = _in_place(operator.and_), _in_place(operator.or_)
+    __ixor__ = _in_place(operator.xor)
+    __ilshift__, __irshift__ = _in_place(operator.lshift), _in_place(operator.rshift)
+
+    def _is_array(self) -> bool:
+        """Does this tensor with no axes stand for an array, rather than for a NumPy scalar?"""
+        value = innermost(self)
+        made_so = self.level.rank <= 0 and type(value) is np.ndarray
+        return made_so or self.version > 0 or self.is_parameter
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        op, args, params = assignment(self, index, values)
+        if op is not set_at:
+            return self.update(lambda old: _laid_out(op(old, *args), old))
+        if isinstance(values, Mutation) and values.is_piece(self, params["index"]):
+            return None  # the second half of `x[i] += d`, whose first half has done the work
+        if self._is_sole_owner(args):
+            op = set_in_place
+        return self.update(lambda old: op(old, *args, **params))
+
+    def _is_sole_owner(self, args: Sequence[Array]) -> bool:
+        """May the payload be overwritten, because nothing else could ever see the difference?"""
+        _, trace, watcher = mode.get()
+        if not self.level.records or trace or watcher or self.is_parameter:
+            return False
+        payloads = [x.value if isinstance(x, Box) and x.level.records else x for x in args]
+        return (
+            type(self.value) is np.ndarray
+            and self.value.size > SMALL
+            and self.value.flags.owndata
+            and sys.getrefcount(self.value) == 2  # this handle's, and the call's own
+            and not has_box(*payloads)
+        )

@@ -1,0 +1,69 @@
+"""What the engine's tests share: finite differences, and running a function both ways."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+
+
+def eager(f):
+    return f
+
+
+def compiled(f):
+    """`f` through jit. The result is that of a second call, which replays the first one's trace."""
+    fast = mg.jit(f)
+
+    def twice(*args):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # running uncompiled is right as well
+            fast(*args)
+            return fast(*args)
+
+    return twice
+
+
+both_ways = pytest.mark.parametrize("run", [eager, compiled])
+
+
+def differences(f, x, step=1e-6):
+    """The Jacobian of `f` by central differences, of shape f(x).shape + x.shape."""
+    x = np.asarray(x, float)
+    moves = step * np.eye(x.size).reshape(x.size, *x.shape)
+    columns = [(np.asarray(f(x + d)) - np.asarray(f(x - d))) / (2 * step) for d in moves]
+    return np.stack(columns, -1).reshape(columns[0].shape + x.shape)
+
+
+def by_backward(f):
+    """The gradient of the sum of `f`, found with a tensor and `backward()`."""
+
+    def gradient(x):
+        t = mg.Tensor(x, requires_grad=True)
+        np.sum(f(t)).backward()
+        return t.grad
+
+    return gradient
+
+
+def by_grad(f):
+    return mg.grad(lambda x: np.sum(f(x)))
+
+
+def by_jvp(f):
+    def gradient(x):
+        units = np.eye(x.size, dtype=x.dtype).reshape(x.size, *x.shape)
+        return mg.vmap(lambda t: mg.jvp(lambda x: np.sum(f(x)), (x,), (t,))[1])(units).reshape(
+            x.shape
+        )
+
+    return gradient
+
+
+each_mode = pytest.mark.parametrize("gradient_of", [by_backward, by_grad, by_jvp])
+
+
+def close(actual, expected, tolerance=1e-9):
+    assert np.shape(actual) == np.shape(expected)
+    np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
