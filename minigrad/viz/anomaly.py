@@ -38,6 +38,7 @@ class Detector:
     def __init__(self, checks_forward: bool) -> None:
         self.checks_forward = checks_forward
         self.places: dict[int, Place] = {}  # by node number, so that no graph is kept alive
+        self.totals: dict[int, Array] = {}  # finite parts can still overflow where paths meet
 
     def forward(self, op: Primitive, args: Sequence[Array], out: Array, node: Any) -> None:
         place, in_rule = _caller()
@@ -56,16 +57,25 @@ class Detector:
 
     def backward(self, node: Node, g: Array, parts: Sequence[Array]) -> None:
         assert node.op is not None
-        for k, part in enumerate(parts):
-            if part is not None and (found := _anomaly(part)):
-                verb = "was given" if _anomaly(g) else "made"
-                results = {"incoming gradient": g, f"gradient of input {k + 1}": part}
+        if self.totals.pop(node.number, None) is None:  # a new pass begins here
+            self.totals.clear()
+        for k, (parent, part) in enumerate(zip(node.parents, parts)):
+            if parent is None or part is None:
+                continue
+            cause = f"the derivative of {node.op.name} {'was given' if _anomaly(g) else 'made'}"
+            total = innermost(part)
+            if not _anomaly(part):
+                cause = f"adding up gradients, the last of them from {node.op.name}, made"
+                if np.shape(before := self.totals.get(parent.number)) == np.shape(total):
+                    total = total if before is None else total + before
+            if found := _anomaly(total):
                 raise _error(
-                    f"the derivative of {node.op.name} {verb} {found} in the backward pass",
+                    f"{cause} {found} in the backward pass",
                     self.places.get(node.number),
                     _inputs(node.args, node.parents),
-                    **results,
+                    **{"incoming gradient": g, f"gradient of input {k + 1}": total},
                 )
+            self.totals[parent.number] = total
 
 
 def _anomaly(x: Array) -> str | None:

@@ -25,6 +25,7 @@ class Style(NamedTuple):
 
 STYLES = {
     "parameter": Style("#dbeafe", "#3b82f6"),
+    "frozen": Style("#e2e8f0", "#7c93b5"),
     "input": Style("#dcfce7", "#22a355"),
     "constant": Style("#f3f4f6", "#d1d5db"),
     "operation": Style("#ffffff", "#6b7280"),
@@ -96,11 +97,25 @@ def _row(label: str, content: str) -> list[str]:
     return [cell(text(label + " ", MUTED, 9), valign="MIDDLE"), cell(content, "RIGHT")]
 
 
-def strip(title: str, facts: Sequence[str], gradients: str) -> str:
-    """A folded module, on one line so that a deep stack of them stays in sight."""
-    cells = [cell(text(title, size=12, bold=True))]
-    cells += [cell(text(f"  {fact}", MUTED, 10)) for fact in facts if fact]
-    cells += [cell(text(f"  {gradients}", GRADIENT, 10))] if gradients else []
+def strip(title: str, symbol: str, value: Array, weights: int, gradient: float | None) -> str:
+    """A folded module: its result, its number of parameters, and the norm of their gradient.
+
+    It is one line, in columns, so that a deep stack of them reads as a table with a bar chart.
+    """
+    result = f"{symbol}  {notation.shape(value)}"
+    if not isinstance(value, Spec):
+        result += f"   {notation.extent(value)}"
+    cells = [cell(text(title, size=12, bold=True), width=140)]
+    cells.append(cell(text(result, MUTED, 10), "RIGHT", width=135))
+    if weights:
+        cells.append(
+            cell(text(notation.count(weights, "parameter"), MUTED, 10), "RIGHT", width=100)
+        )
+    if gradient is not None:
+        length = round(np.clip(54 + 3 * math.log10(gradient), 2, 70)) if gradient > 0 else 2
+        size = text(f"grad {notation.number(gradient, 2)}  ", GRADIENT, 10)
+        cells += [cell(size, "RIGHT", width=80), cell("", width=length, bgcolor=colour(gradient))]
+        cells.append(cell("", width=72 - length))
     return f"<{table([cells], 0)}>"
 
 

@@ -37,16 +37,11 @@ def descend(
     if not callable(optimizer):
         raise TypeError("descend makes the optimizer itself: descend(f, start, optim.GD, lr=0.1)")
     rule, path = optimizer([v], **kwargs), [v.data.copy()]
-
-    def evaluate() -> Any:
-        rule.zero_grad()
-        cost = f(v[0], v[1])
-        cost.backward()
-        return cost
-
     with np.errstate(all="ignore"):
         for _ in range(steps):
-            rule.step(evaluate)
+            rule.zero_grad()
+            f(v[0], v[1]).backward()
+            rule.step()
             if not np.isfinite(v.data).all():
                 break
             path.append(v.data.copy())

@@ -4,24 +4,19 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections import Counter, defaultdict
-from dataclasses import dataclass
+from collections import defaultdict
 from typing import Any
 
 import graphviz
 import numpy as np
 
 from minigrad.autodiff import Node
-from minigrad.core import Array, Spec
 from minigrad.tensor import Tensor
 from minigrad.viz import cards, notation
-from minigrad.viz.folding import Fold, Unit, Units, arrange
-from minigrad.viz.graph import Call, Graph, contributions, plain
-from minigrad.viz.notation import Term
+from minigrad.viz.folding import Fold, Unit, arrange
+from minigrad.viz.graph import Call, Graph
 from minigrad.viz.rendering import Drawing
-
-MOST_OPERANDS = 6
-"""How many unnamed operands of one node are drawn. A `stack` may have thousands."""
+from minigrad.viz.scene import Operand, Scene, Vertex
 
 
 def draw(
@@ -51,148 +46,14 @@ def draw(
     return Picture(graph, arrange(graph, fold, max_nodes), gradients).digraph(direction)
 
 
-@dataclass(eq=False)
-class Operand:
-    """An argument that has no node: a plain number or array, or a tensor with no name or graph."""
-
-    value: Array
-    consumer: Unit
-
-
-Vertex = Unit | Operand
-
-
-class Picture:
-    """The vertices and edges that stand for a graph, and what is written on them."""
-
-    def __init__(self, graph: Graph, units: Units, gradients: bool) -> None:
-        self.graph, self.units = graph, units
-        self.edges: dict[tuple[Vertex, Unit], list[tuple[Node, int]]] = defaultdict(list)
-        self.operands: dict[tuple[Node, int], Operand] = {}
-        self.omitted = 0
-        self._connect()
-        order = [*dict.fromkeys(self.operands.values()), *dict.fromkeys(units.values())]
-        self.ids: dict[Vertex, str] = {vertex: f"n{k}" for k, vertex in enumerate(order)}
-        self.symbols = self._symbols()
-
-        wanted = {node for uses in self.edges.values() for node, _ in uses[:MOST_OPERANDS]}
-        for vertex in self.ids:
-            if isinstance(vertex, Node):
-                wanted.add(vertex)
-            elif isinstance(vertex, Fold) and vertex.calls:
-                wanted.update(vertex.parameters, [vertex.calls[-1].result])
-        self.grads = graph.gradients(wanted) if gradients else {}
-        self.flows = self._flows()
-
-    # What to draw
-
-    def _connect(self) -> None:
-        for node in self.graph.operations:
-            unit = self.units[node]
-            for k, parent in enumerate(node.parents):
-                if parent is None or (source := self.units[parent]) is unit:
-                    continue
-                if not (isinstance(unit, Fold) and _owns(unit, source, parent)):
-                    self.edges[source, unit].append((node, k))
-        fed = {unit for source, unit in self.edges if not _is_leaf(source)}
-        shared: dict[int, Operand] = {}
-        for unit in dict.fromkeys(self.units.values()):
-            # A module's masks and constants are its own business. Its input, the data, is not.
-            inside = (
-                [] if isinstance(unit, Fold) and (unit in fed or not unit.calls) else _ops(unit)
-            )
-            loose = [
-                (node, k)
-                for node in inside
-                for k, parent in enumerate(node.parents)
-                if parent is None and (node is unit or np.ndim(node.args[k]))
-            ]
-            self.omitted += len(loose[MOST_OPERANDS:]) * isinstance(unit, Node)
-            for node, k in loose[: MOST_OPERANDS if isinstance(unit, Node) else 1]:
-                x = node.args[k]
-                operand = Operand(plain(x), unit)
-                self.operands[node, k] = (
-                    shared.setdefault(id(x), operand) if np.ndim(x) else operand
-                )
-                self.edges[self.operands[node, k], unit].append((node, k))
-
-    def _symbols(self) -> dict[Vertex, str]:
-        """What formulas call each vertex. The nameless are numbered, in the order made."""
-        names = {v: self.graph.name(v) for v in self.ids if isinstance(v, Node)}
-        taken, symbols = set(names.values()), {}
-        numbers = {letter: itertools.count(1) for letter in "pxv"}
-        for vertex in self.ids:
-            kind = self.kind(vertex)
-            if kind in ("constant", "gap"):
-                continue
-            symbol = names.get(vertex)  # type: ignore[arg-type]
-            letter = {"parameter": "p", "input": "x"}.get(kind, "v")
-            while symbol is None:
-                fresh = letter + str(next(numbers[letter])).translate(notation.SUBSCRIPTS)
-                symbol = None if fresh in taken else fresh
-            symbols[vertex] = symbol
-        return symbols
-
-    def _flows(self) -> dict[tuple[Vertex, Unit], float]:
-        """The gradient that flows back along each edge, or its norm, where that is known."""
-        uses = Counter(source for source, _ in self.edges)
-        parts: dict[Node, list[Array]] = {}
-        flows = {}
-        for (source, target), places in self.edges.items():
-            parents = {node.parents[k] for node, k in places}
-            if len(parents) != 1 or not (parent := parents.pop()):
-                continue
-            along: list[Array] = [None]
-            if len(places) <= MOST_OPERANDS:
-                for node in {node for node, _ in places} - parts.keys():
-                    parts[node] = contributions(node, self.grads.get(node))
-                along = [parts[node][k] for node, k in places]
-            if all(part is not None for part in along):
-                with np.errstate(all="ignore"):
-                    flows[source, target] = _as_number(sum(along))
-            elif uses[source] == 1 and self.grads.get(parent) is not None:
-                flows[source, target] = _as_number(self.grads[parent])  # its only way out
-        return flows
-
-    def kind(self, vertex: Vertex) -> str:
-        """Which of `cards.STYLES` a vertex is drawn in."""
-        if isinstance(vertex, Operand):
-            return "input" if np.ndim(vertex.value) else "constant"
-        if isinstance(vertex, Fold):
-            return "module" if vertex.calls else "gap"
-        return "operation" if vertex.op else "parameter" if vertex else "input"
-
-    def terms(self, node: Node) -> list[Term]:
-        """What the formula of a node calls its arguments."""
-        return [self._term(node, k) for k in range(len(node.args))]
-
-    def _term(self, node: Node, k: int) -> Term:
-        parent = node.parents[k]
-        vertex = self.operands.get((node, k)) if parent is None else self.units[parent]
-        if vertex not in self.symbols:
-            return Term("…") if parent else notation.literal(plain(node.args[k]))
-        symbol = self.symbols[vertex]
-        if parent in self.graph.paths and parent.name is None and node in self.graph.calls:
-            symbol = symbol.removeprefix(self.graph.calls[node].path + ".")
-        symbol = notation.printable(symbol if len(symbol) <= 24 else symbol[:23] + "…")
-        return Term(symbol, notation.COMPARISON if " " in symbol else notation.ATOM)
-
-    def title(self, vertex: Node | Operand) -> str:
-        """A name, and for an operation its formula too."""
-        symbol = self.symbols[vertex]
-        if isinstance(vertex, Operand) or vertex.op is None:
-            return symbol
-        formula = notation.expression(vertex.op.name, self.terms(vertex), vertex.params)
-        return f"{symbol} = {formula.text}"
-
-    # How to draw it
+class Picture(Scene):
+    """A scene, in Graphviz's terms."""
 
     def digraph(self, direction: str | None = None) -> graphviz.Digraph:
         """The finished drawing."""
         if direction not in (None, "LR", "TB"):
             raise ValueError(f'direction is "LR" or "TB", but got {direction!r}')
-        folded = any(self.kind(vertex) == "module" for vertex in self.ids)
-        direction = direction or ("LR" if self._depth() <= 6 and not folded else "TB")
+        direction = direction or ("LR" if self._depth() <= 6 and not self.graph.calls else "TB")
         kinds = [self.kind(vertex) for vertex in self.ids]
         dot = Drawing(
             "minigrad",
@@ -213,7 +74,9 @@ class Picture:
         self._fill(dot, None, boxes, itertools.count())
         for source, target in self.edges:
             ends = self.ids[source], self.ids[target]
-            dot.edge(*ends, id="-".join(ends), **self._edge_style(source, target))
+            # A heavy weight keeps the line of operations straight, with the leaves at its sides.
+            weight = "4" if self.kind(source) in ("operation", "module") else "1"
+            dot.edge(*ends, id="-".join(ends), weight=weight, **self._edge_style(source, target))
         return dot
 
     def _depth(self) -> int:
@@ -278,19 +141,15 @@ class Picture:
             return f"<{cards.text(notation.literal(vertex.value).text)}>"
         if not vertex.calls:
             return f"<{cards.text(f'⋯ {_contents(vertex)} not shown ⋯', cards.MUTED, 12)}>"
-        result = self.graph.value(vertex.calls[-1].result)
-        weights = sum(self.graph.value(leaf).size for leaf in vertex.parameters)
-        facts = [
-            notation.shape(result),
-            "" if isinstance(result, Spec) else notation.extent(result),
-            notation.count(weights, "parameter") if weights else "",
-        ]
         grads = [self.grads.get(leaf) for leaf in vertex.parameters]
         norms = [notation.norm(g) for g in grads if g is not None]
-        summary = f"grad norm {notation.number(math.hypot(*norms), 2)}" if norms else ""
-        named = any(isinstance(target, Node) for source, target in self.edges if source is vertex)
-        title = f"{self.symbols[vertex]} = " * named + _module_title(vertex.calls)
-        return cards.strip(title, facts, summary)
+        return cards.strip(
+            _module_title(vertex.calls),
+            self.symbols.get(vertex, ""),
+            self.graph.value(vertex.calls[-1].result),
+            sum(self.graph.value(leaf).size for leaf in vertex.parameters),
+            math.hypot(*norms) if norms else None,
+        )
 
     def _edge_style(self, source: Vertex, target: Unit) -> dict[str, str]:
         if (flow := self.flows.get((source, target))) is None:
@@ -306,7 +165,7 @@ class Picture:
             "label": f"<{cards.table([[cards.cell(label)]], padding=3)}>",
             "arrowsize": f"{0.65 - width / 20:.2f}",
             "color": cards.colour(size),
-            "penwidth": f"{width * 0.8:.2f}",
+            "penwidth": f"{width * 0.9:.2f}",
             "style": "dashed" if size == 0 else "solid",
             "tooltip": "the gradient that flows back here (for an array, its norm)",
         }
@@ -324,23 +183,6 @@ class Picture:
         if self.graph.released and any(g is None for node, g in self.grads.items() if node.op):
             notes.append("backward() has released the large arrays; draw before it to see them")
         return notes
-
-
-def _as_number(g: Array) -> float:
-    return float(g.item()) if g.size == 1 and g.dtype.kind == "f" else notation.norm(g)
-
-
-def _ops(unit: Unit) -> list[Node]:
-    return unit.nodes if isinstance(unit, Fold) else [unit]
-
-
-def _is_leaf(vertex: Vertex) -> bool:
-    return isinstance(vertex, Node) and vertex.op is None
-
-
-def _owns(fold: Fold, source: Unit, parent: Node) -> bool:
-    """Is this a parameter that several folded calls share? Each counts it, and needs no edge."""
-    return isinstance(source, Fold) and parent in fold.parameters
 
 
 def _module_title(calls: list[Call]) -> str:

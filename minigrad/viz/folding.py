@@ -79,10 +79,11 @@ def _fold(graph: Graph, folded: Callable[[Call], bool]) -> Units:
     exposed = {
         parent for node in graph.operations if units[node] is node for parent in node.parents
     }
+    modules = {id(call.module): call.module for call in folds}
+    owned = {key: {w.node for w in module.parameters()} for key, module in modules.items()}
     for call, unit in folds.items():
-        own = {tensor.node for _, tensor in call.module.named_parameters()}
-        for leaf in dict.fromkeys(p for node in unit.nodes for p in node.parents if p):
-            if leaf in own:
+        for leaf in dict.fromkeys(p for node in unit.nodes for p in node.parents):
+            if leaf is not None and leaf in owned[id(call.module)]:
                 unit.parameters.append(leaf)
                 homes.setdefault(leaf, unit)
             else:

@@ -19,7 +19,7 @@ from minigrad.tensor import wrap
 from minigrad.viz import notation
 from minigrad.viz.notation import PRODUCT, SIGN, Term
 
-ONE = Term("1")
+ONE = Term("1", notation.ATOM + 1)  # unequal to a name or a number that happens to read "1"
 LONGEST = 200
 UNSEEN = {"absorb": 1, "astype": 0, "positive": 0, "stop_gradient": 0}
 """Operations that mathematics does not write, and the argument that each stands for."""
@@ -86,7 +86,7 @@ def _spell(name: str, terms: list[Term], params: Params, args: Sequence[Array], 
     if name == "setitem":
         place = notation.subscript(params["index"], terms[2:])
         return Term(f"{first.text} with {place} set to {terms[1].text}", 0)
-    return notation.expression(name, terms, params)
+    return notation.expression(name, terms, params, np.ndim(args[0]))
 
 
 def _product(a: Term, b: Term, same: bool) -> Term:

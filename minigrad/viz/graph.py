@@ -98,8 +98,10 @@ class Graph:
 
     def gradients(self, nodes: Collection[Node]) -> dict[Node, Array]:
         """What `backward()` has left in these nodes or, if it has yet to run, what it will find."""
-        if self.released or not self.operations or (seed := self.seed()) is None:
+        if self.released or not self.operations:
             return {node: plain(node.grad) for node in nodes}
+        if (seed := self.seed()) is None:
+            return {}
         keeper = _Keeper(nodes)
         with switch_mode(watcher=keeper if len(self.nodes) <= WATCHED else None):
             found = gradients({self.root: seed})

@@ -103,13 +103,13 @@ class Term(NamedTuple):
 def literal(x: Array) -> Term:
     """A constant in a formula: a number, or the shape of an array."""
     if isinstance(x, Spec) or np.size(x) != 1:
-        return Term(f"array({shape(x).strip('[]')})")
+        return Term(f"array[{shape(x).strip('[]')}]")
     text = number(np.ravel(x)[0])
     return Term(text, SUM if "j" in text else SIGN if text[0] == "−" else ATOM)
 
 
-def expression(name: str, terms: Sequence[Term], params: Params) -> Term:
-    """An operation applied to terms, as one would write it on paper."""
+def expression(name: str, terms: Sequence[Term], params: Params, ndim: int = 0) -> Term:
+    """An operation applied to terms, as one would write it. The first has `ndim` axes."""
     first = terms[0]
     if name in INFIX:
         sign, binding = INFIX[name]
@@ -127,6 +127,9 @@ def expression(name: str, terms: Sequence[Term], params: Params) -> Term:
         return Term(first.within(ATOM) + subscript(params["index"], terms[1:]))
     shown = [term.text for term in terms]
     shown = shown if len(shown) <= 4 else [*shown[:2], "…", shown[-1]]
+    axes = np.ravel(params["axis"]) if isinstance(params.get("axis"), int | tuple) else ()
+    if 0 < len(axes) < ndim:
+        shown.append(f"axis={','.join(map(str, axes))}")
     return Term(f"{printable(name)}({', '.join(shown)})")
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.autodiff import Node, backpropagate
-from minigrad.core import Array, Elementwise, Spec, switch_mode
+from minigrad.core import Array, Elementwise, switch_mode
 from minigrad.tensor import Tensor
 from minigrad.viz import cards, notation
 from minigrad.viz.drawing import Picture
@@ -107,8 +107,10 @@ class Narrator:
     def _ids(self, unit: Any) -> tuple[str, str]:
         """The vertex to light, and those whose gradients are known once it has been visited."""
         ids, units = self.picture.ids, self.picture.units
-        newest = {source: target for source, target in reversed(self.picture.edges)}
-        done = [source for source, target in newest.items() if target is unit and source in units]
+        first_use = dict(reversed(self.picture.edges))  # which the backward pass comes to last
+        done = [
+            source for source, target in first_use.items() if target is unit and source in units
+        ]
         return ids[unit], " ".join(ids[vertex] for vertex in [unit, *done])
 
     def _symbol(self, node: Node) -> str:
@@ -125,7 +127,8 @@ class Narrator:
             if parent and part is not None and self.picture.units[parent] is parent:
                 self.received.setdefault(parent, []).append((node, part))
                 lines = self._chain_rule(node, k, g, part) + self._sum(parent)
-                blocks.append(_block(f"Back to {self._symbol(parent)}", lines))
+                role = f", as operand {k + 1}" * (node.parents.count(parent) > 1)
+                blocks.append(_block(f"Back to {self._symbol(parent)}{role}", lines))
         return _section(self.picture.title(node), "".join(blocks), *self._ids(node))
 
     def _chain_rule(self, node: Node, k: int, g: Array, part: Array) -> str:
@@ -133,7 +136,7 @@ class Narrator:
         assert parent is not None and node.op is not None
         local, d = f"∂{result}/∂{self._symbol(parent)}", self._d(node)
         if not isinstance(node.op, Elementwise):
-            rule = formula(node, k, g, [Term(f"({d})"), Term(result), *terms])
+            rule = formula(node, k, g, [Term(d, notation.SUM), Term(result), *terms])
             text = rule.text if rule else f"the rule of {node.op.name}, applied to {d}"
             jacobian = _jacobian(node, k, g)
             lines = "" if jacobian is None else _line(_math(local), _array(jacobian), note="local")
@@ -189,8 +192,7 @@ def _array(x: Array, style: str = "") -> str:
     x = plain(x)
     rows = notation.grid(x, MOST_ENTRIES)
     if rows is None:
-        facts = "" if isinstance(x, Spec) else f": {notation.extent(x)}"
-        inner = _math(f"⟨{notation.shape(x).strip('[]')} array{facts}⟩")
+        inner = _math(f"{notation.literal(x).text} of {notation.extent(x)}")
     elif np.size(x) == 1:
         inner = _math(rows[0][0])
     else:
