@@ -16,10 +16,10 @@ ALL = slice(None)
 
 
 class Plan(NamedTuple):
-    """`x.transpose(x_axes)[index]` is the batch of results, transposed by `out_axes`."""
+    """`x.transpose(x_axes)[template]` is the batch of results, transposed by `out_axes`."""
 
     arrays: Sequence[Array]
-    index: Template
+    template: Template
     x_axes: Shape
     out_axes: Shape
 
@@ -68,7 +68,7 @@ def _read(op: Primitive, args: Sequence[Array], mapped: Sequence[bool], index: T
         arrays = [with_rank(a, len(advanced)) if m else a for a, m in zip(arrays, mapped)]
         return np.moveaxis(take_at(x, *arrays, index=index), advanced.start, 0)
     plan = _plan(x.shape, ndim, arrays, mapped, index)
-    out = apply(take_at, (_transposed(x, plan.x_axes), *plan.arrays), {"index": plan.index})
+    out = apply(take_at, (_transposed(x, plan.x_axes), *plan.arrays), {"index": plan.template})
     return _transposed(out, inverse_permutation(plan.out_axes))
 
 
@@ -82,7 +82,7 @@ def _write(op: Primitive, args: Sequence[Array], mapped: Sequence[bool], index: 
     if spare := values.ndim - 1 - ndim:  # NumPy lets values have extra axes of length 1 in front
         values = values.squeeze(tuple(range(1, 1 + spare)))
     x, values = _transposed(x, plan.x_axes), _transposed(values, plan.out_axes)
-    out = op(x, values, *plan.arrays, index=plan.index)
+    out = op(x, values, *plan.arrays, index=plan.template)
     return _transposed(out, inverse_permutation(plan.x_axes))
 
 

@@ -31,7 +31,7 @@ gate: Elementwise = Elementwise(
 
 
 def _power_base(g: Array, z: Array, x: Array, y: Array) -> Array:
-    if isinstance(y, int | float):
+    if isinstance(y, (int, float)):
         return g * (y * (x if y == 2 else x ** (y - 1) if y else 0))
     # x⁰ is flat, even at x = 0, where the formula gives 0 · ∞.
     return g * y * np.where((x == 0) & (y == 0), 1, x) ** (y - 1.0)

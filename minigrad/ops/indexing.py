@@ -21,6 +21,17 @@ Template: TypeAlias = tuple[Any, ...]
 _FIXED = frozenset({int, type(None), type(...), bool})
 
 
+def is_fixed(items: tuple[Any, ...]) -> bool:
+    """Is this index a template as it stands, made of Python's integers and slices of them?"""
+    for item in items:
+        if type(item) is slice:
+            if not {type(item.start), type(item.stop), type(item.step)} <= _FIXED:
+                return False
+        elif type(item) not in _FIXED:
+            return False
+    return True
+
+
 def split_index(index: Any) -> tuple[Template, list[Array]]:
     """The template and the integer arrays of any NumPy index. Masks become positions."""
     template: list[Any] = []
@@ -30,9 +41,7 @@ def split_index(index: Any) -> tuple[Template, list[Array]]:
             template.append(item)
         elif type(item) is slice:
             ends = (item.start, item.stop, item.step)
-            if not _FIXED.issuperset(map(type, ends)):
-                item = slice(*[k if k is None else operator.index(k) for k in ends])
-            template.append(item)
+            template.append(slice(*[k if k is None else operator.index(k) for k in ends]))
         elif isinstance(item, np.integer | np.bool_):
             template.append(item.item())
         elif (array := asarray(item)).dtype != bool:
@@ -54,27 +63,29 @@ def join_index(template: Template, arrays: Sequence[Array]) -> Template:
 
 
 def _parse(x: Array, index: Any) -> tuple[Template, list[Array]]:
-    template, arrays = split_index(index)
     items = index if isinstance(index, tuple) else (index,)
+    if is_fixed(items):
+        return items, []
+    template, arrays = split_index(index)
     if arrays and any(masks := [_is_mask(item) for item in items]):
         # Positions have forgotten their mask's shape, so let NumPy check it.
         raw = [concrete(asarray(k), "a mask") if m else k for k, m in zip(items, masks)]
-        blank = [np.zeros(k.shape, np.intp) if isinstance(k, Box) else k for k in raw]
+        blank = [np.zeros(np.shape(k), np.intp) if isinstance(k, Box) else k for k in raw]
         np.empty(x.shape, dtype=[])[tuple(blank)]
     return template, arrays
 
 
 def _is_mask(item: Any) -> bool:
-    return isinstance(item, list | tuple | np.ndarray | Box) and asarray(item).dtype == bool
+    return isinstance(item, (list, tuple, np.ndarray, Box)) and asarray(item).dtype == bool
 
 
 def _add_into(x: Array, values: Array, *arrays: Array, index: Template) -> Array:
-    if index == (ARRAY,):
-        kernels.add_rows(x, arrays[0], values)
-    elif arrays:
-        np.add.at(x, join_index(index, arrays), values)  # unlike +=, this counts repeats
-    else:
+    if not arrays:
         x[index] += values
+    elif index == (ARRAY,):
+        kernels.add_rows(x, arrays[0], values)
+    else:
+        np.add.at(x, join_index(index, arrays), values)  # unlike +=, this counts repeats
     return x
 
 
@@ -103,7 +114,8 @@ class Scratch:
         self.array = np.zeros(like.shape, like.dtype) if gradient is None else gradient.copy()
 
     def edit(self, op: Update, values: Array, arrays: Sequence[Array], index: Template) -> Scratch:
-        raw = type(self.array) is np.ndarray and not has_box(values, *arrays)
+        raw = type(self.array) is np.ndarray and not isinstance(values, Box)
+        raw = raw and not (arrays and has_box(*arrays))
         self.array = (op.in_place if raw else op)(self.array, values, *arrays, index=index)
         return self
 
@@ -184,7 +196,7 @@ set_in_place.impl = _set_into
 
 def getitem(x: Array, index: Any) -> Array:
     """`x[index]`."""
-    template, arrays = ((index,), []) if type(index) is int else _parse(x, index)
+    template, arrays = _parse(x, index)
     return take_at(x, *arrays, index=template)
 
 

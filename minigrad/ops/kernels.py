@@ -15,8 +15,15 @@ import numpy as np
 from minigrad.core import Array
 
 Shape = tuple[int, ...]
+Layout = tuple[Shape, Shape]  # the axes to transpose to, and then the shape to reshape to
 SHORT_ROW = 128
 FEW_ROWS = 64
+_add: Any = np.add.reduce
+
+# A graph frees all its arrays at once. glibc would hand that memory back to the system, and the
+# next step would fault each page in again. It keeps more once it has seen a large block freed, so
+# we free one, of nearly the largest size that counts. It is never touched, and costs nothing.
+np.empty(31 << 20, np.uint8)
 
 
 @lru_cache(maxsize=256)
@@ -43,7 +50,7 @@ def add_up(x: Array, axis: Shape, keepdims: bool) -> Array:
     """`np.add.reduce`. Short rows are summed as a product with a vector of ones."""
     plan = _as_matrix(x.shape, axis, keepdims)
     if plan is None or x.dtype.char not in "fd" or not x.flags.c_contiguous:
-        return np.add.reduce(x, axis, keepdims=keepdims)
+        return _add(x, axis, keepdims=keepdims)
     along, rows, columns, shape = plan
     x = x.reshape(rows, columns)
     return (x.dot(_ones(columns, x.dtype)) if along else _ones(rows, x.dtype).dot(x)).reshape(shape)
@@ -63,7 +70,7 @@ def extreme(ufunc: np.ufunc, x: Array, axis: Shape, keepdims: bool) -> Array:
 def broadcast(x: Array, shape: Shape) -> Array:
     """`np.broadcast_to`. The gradient of every sum begins by spreading one number."""
     if isinstance(x, np.floating) and min(shape, default=0) > 0:
-        return np.ndarray(shape, x.dtype, x, strides=(0,) * len(shape))  # type: ignore[arg-type]
+        return np.ndarray(shape, x.dtype, x, strides=(0,) * len(shape))
     return np.broadcast_to(x, shape)
 
 
@@ -77,3 +84,20 @@ def add_rows(x: Array, rows: Array, values: Array) -> None:
             (rows.astype(np.intp).reshape(-1, 1) * width + np.arange(width)).ravel(),
         )
     np.add.at(x, rows, values)
+
+
+def matrices(by_rows: Layout, by_columns: Layout, x: Array) -> Array:
+    """`x` as a stack of matrices. If that takes a copy, it is stored whichever way is quicker."""
+    if x.size > 4096 and not x.flags.forc and _run(x, by_columns[0]) > _run(x, by_rows[0]):
+        return x.transpose(by_columns[0]).reshape(by_columns[1]).mT
+    return x.transpose(by_rows[0]).reshape(by_rows[1])
+
+
+def _run(x: Array, axes: Shape) -> int:
+    """How many entries lie side by side in memory, when `x` is read with its axes in this order."""
+    run = 1
+    for k in reversed(axes):
+        if x.shape[k] > 1 and x.strides[k] != run * x.itemsize:
+            break
+        run *= x.shape[k]
+    return run

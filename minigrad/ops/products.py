@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from minigrad.core import Array, Params, Primitive, apply, asarray, operand, operation
+import minigrad.ops.kernels as kernels
+from minigrad.core import Array, Params, Primitive, apply, asarray, may_have_nan, operand, operation
 from minigrad.ops.shapes import Shape
 
 Labels: TypeAlias = tuple[Sequence[Any], Sequence[Any], Sequence[Any]]
@@ -64,20 +65,23 @@ def _as_matmul(labels: Labels, a_shape: Shape, b_shape: Shape) -> Callable[..., 
         swapped = _as_matmul((lb, la, lz), b_shape, a_shape)
         return lambda a, b: swapped(b, a)
 
-    def arranged(own: Sequence[Any], rows: list[Any], columns: list[Any]) -> tuple[Shape, Shape]:
+    def layout(own: Sequence[Any], rows: list[Any], columns: list[Any]) -> kernels.Layout:
         order = batch + rows + columns
-        axes = [own.index(label) for label in order + [x for x in own if x not in order]]
+        axes = [own.index(label) for label in [x for x in own if x not in order] + order]
         groups = [[label] for label in batch] + [rows, columns]
         return tuple(axes), tuple(math.prod(length[x] for x in group) for group in groups)
 
-    (a_axes, a_matrix), (b_axes, b_matrix) = arranged(la, m, k), arranged(lb, k, n)
+    def arranged(own: Sequence[Any], rows: list[Any], columns: list[Any]) -> Callable[..., Array]:
+        return partial(kernels.matrices, layout(own, rows, columns), layout(own, columns, rows))
+
+    as_a, as_b = arranged(la, m, k), arranged(lb, k, n)
     made = batch + m + n + [label for label in lz if label not in length]
     z_shape, z_axes = [length.get(x, 1) for x in made], [made.index(x) for x in lz]
     # With nothing to sum over, broadcasting is much faster than matmul.
     times = np.matmul if k else np.multiply
 
     def run(a: Array, b: Array) -> Array:
-        z = times(a.transpose(a_axes).reshape(a_matrix), b.transpose(b_axes).reshape(b_matrix))
+        z = times(as_a(a), as_b(b))
         return z.reshape(z_shape).transpose(z_axes)[()]
 
     return run
@@ -86,7 +90,7 @@ def _as_matmul(labels: Labels, a_shape: Shape, b_shape: Shape) -> Callable[..., 
 def _contract(a: Array, b: Array, labels: Labels, absorbing: bool = False) -> Array:
     run = _as_matmul(labels, a.shape, b.shape)
     z = run(a, b)
-    if not absorbing or not np.isnan(z).any():
+    if not absorbing or not may_have_nan(z):
         return z
 
     def meets(x: Array, y: Array) -> Array:
@@ -97,7 +101,8 @@ def _contract(a: Array, b: Array, labels: Labels, absorbing: bool = False) -> Ar
     for infinity in (np.inf, -np.inf):
         reached = meets(a > 0, b == infinity) | meets(a < 0, b == -infinity)
         mended = np.where(reached, mended + infinity, mended)
-    return np.where(np.isnan(z) & ~meets(a != 0, np.isnan(b)), mended, z)[()]
+    mended = np.where(np.isnan(z) & ~meets(a != 0, np.isnan(b)), mended, z)
+    return mended[()]
 
 
 contract: Product = Product("contract", _contract, lambda a, b, labels, absorbing=False: labels)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import minigrad.ops.kernels as kernels
-from minigrad.core import Array, Linear, Primitive, absorb, asarray, operation
+from minigrad.core import Array, Linear, Primitive, absorb, apply, asarray, operation
 from minigrad.ops.batching import along_axes
 from minigrad.ops.elementwise import astype, gate, stop_gradient
 from minigrad.ops.elementwise import where as select_where
@@ -105,7 +105,8 @@ def _as(a: Array, dtype: Any) -> Array:
 
 def _reduce(op: Primitive, a: Array, axis: Axes, keepdims: bool, dtype: Any = None) -> Array:
     a = _as(a, dtype)
-    return _as(op(a, axis=as_axes(axis, a.ndim), keepdims=bool(keepdims)), dtype)
+    out = apply(op, (a,), {"axis": as_axes(axis, a.ndim), "keepdims": bool(keepdims)})
+    return out if dtype is None else astype(out, dtype, copy=False)
 
 
 def _along(op: Callable[..., Array], a: Array, axis: int | None, **params: Any) -> Array:

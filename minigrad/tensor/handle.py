@@ -104,16 +104,14 @@ class Tensor(Mutation):
 
     __slots__ = ("__weakref__",)
 
-    Alias: ClassVar[Callable[[Array, Tensor, str], Tensor]]
+    Alias: ClassVar[Any]
 
     def __init__(
         self, data: Any, requires_grad: bool = False, name: str | None = None, dtype: Any = None
     ) -> None:
         x = asarray(data)
-        if not isinstance(x, Box):
-            x = _constant(np.array(x, dtype))
-        else:
-            x = astype(x, x.dtype if dtype is None else dtype)
+        dtype = x.dtype if dtype is None else dtype
+        x = astype(x, dtype) if isinstance(x, Box) else _constant(np.array(x, dtype))
         if x.dtype.kind not in "biufc":
             raise TypeError(f"a tensor holds numbers, but the data has dtype {x.dtype}")
         ordinary = not isinstance(x, Box) or x.level.rank < 0
@@ -292,9 +290,11 @@ class Tensor(Mutation):
     def _store(self, value: Array, level: Level, node: Any) -> None:
         if type(value) is not np.ndarray:  # a NumPy scalar would turn `+=` into rebinding
             value = value.snapshot() if isinstance(value, Box) else np.asarray(value)
-        if level.records:
+        if level is TAPE:
             _write(self, "value", value)
         else:
+            if (trace := mode.get().trace) and read(self) is not self.value:
+                trace.abandon("assigning a value from inside a transform to a tensor outside")
             self.value = value
         self.level, self.node = level, node
         self.version += 1
@@ -306,7 +306,7 @@ class Tensor(Mutation):
 
     def unaliased(self) -> Tensor:
         # A second handle on a leaf would be updated as a parameter, behind the graph's back.
-        return astype(self, self.dtype) if isinstance(self.node, Leaf) else self.snapshot()  # type: ignore[no-any-return]
+        return astype(self, self.dtype) if isinstance(self.node, Leaf) else self.snapshot()
 
     def __copy__(self) -> Tensor:
         return self.copy()

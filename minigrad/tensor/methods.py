@@ -22,6 +22,9 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
     return method
 
 
+_real, _imag = _method(np.real), _method(np.imag)
+
+
 def _packed(items: tuple[Any, ...]) -> Any:
     """ndarray takes both `reshape(2, 3)` and `reshape((2, 3))`."""
     return items[0] if len(items) == 1 else items
@@ -35,7 +38,7 @@ class Methods(Protocols):
     @property
     def shape(self) -> tuple[int, ...]:
         level = self.level
-        return self.value.shape if level.records and mode.get() is PLAIN else level.shape(self)  # type: ignore[no-any-return]
+        return self.value.shape if level.records and mode.get() is PLAIN else level.shape(self)
 
     @property
     def ndim(self) -> int:
@@ -54,16 +57,16 @@ class Methods(Protocols):
         return shapes.swapaxes(self, -1, -2)  # type: ignore[no-any-return]
 
     @property
-    def real(self) -> Self:
-        return np.real(self)  # type: ignore[no-any-return, call-overload]
+    def real(self) -> Any:
+        return _real(self)
 
     @real.setter
     def real(self, new: Any) -> None:
         self[...] = new + 1j * self.imag if self.dtype.kind == "c" else new
 
     @property
-    def imag(self) -> Self:
-        return np.imag(self)  # type: ignore[no-any-return, call-overload]
+    def imag(self) -> Any:
+        return _imag(self)
 
     @imag.setter
     def imag(self, new: Any) -> None:
@@ -99,6 +102,9 @@ class Methods(Protocols):
         return bool(np.any(np.equal(self, value)))
 
     def __getitem__(self, index: Any) -> Self:
+        items = index if type(index) is tuple else (index,)
+        if indexing.is_fixed(items):
+            return self.cut(indexing.take_at, {"index": items})  # type: ignore[no-any-return]
         return indexing.getitem(self, index)  # type: ignore[no-any-return]
 
     def __setitem__(self, index: Any, values: Any) -> None:

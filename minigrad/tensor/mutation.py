@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Mutation(Operators):
     def is_parameter(self) -> bool:
         raise NotImplementedError
 
-    def update(self, change: Callable[[Self], Array]) -> None:
+    def update(self, change: Callable[[Any], Array]) -> None:
         raise NotImplementedError
 
     def is_piece(self, whole: Box, index: Any) -> bool:

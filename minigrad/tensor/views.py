@@ -106,7 +106,7 @@ def cut(base: Tensor, op: Primitive, params: Params) -> Array:
     root = base.root if type(base) is View else base
     # A piece of an array that is being filled in lets go of it, or each write would copy it all.
     filling = op is take_at and root.version and not root.is_parameter
-    out = apply(take_copy if filling else op, (base,), params)
+    out = base.level.process(take_copy if filling else op, (base,), params)
     if not isinstance(out, Tensor) or (op is take_at and _is_copy(out, params["index"])):
         return out
     if op is reshaped and not _reshapes_in_place(base, root, params):

@@ -74,18 +74,21 @@ def has_tensors(leaves: Sequence[Any]) -> bool:
 
 def select_arguments(
     f: Callable[..., Any], argnums: int | Sequence[int], args: Sequence[Any], kwargs: dict[str, Any]
-) -> tuple[Callable[..., Any], list[Any]]:
-    """`f` as a function of the chosen arguments alone, and their values."""
+) -> tuple[Callable[[Any], Any], Any]:
+    """`f` as a function of the chosen argument alone, or of a tuple of several; and its value."""
+    if argnums == 0 and args:
+        return lambda x: f(x, *args[1:], **kwargs), args[0]
+    single = isinstance(argnums, int)
     chosen = [argnums] if isinstance(argnums, int) else list(argnums)
     if not all(-len(args) <= i < len(args) for i in chosen):
         raise TypeError(f"argnums={argnums}, but there are {len(args)} positional arguments")
     if len({i % len(args) for i in chosen}) < len(chosen):
         raise ValueError(f"argnums={argnums} names an argument twice")
 
-    def partial(*values: Any) -> Any:
+    def partial(values: Any) -> Any:
         full = list(args)
-        for i, value in zip(chosen, values):
+        for i, value in zip(chosen, [values] if single else values):
             full[i] = value
         return f(*full, **kwargs)
 
-    return partial, [args[i] for i in chosen]
+    return partial, args[chosen[0]] if single else tuple(args[i] for i in chosen)

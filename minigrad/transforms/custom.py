@@ -101,7 +101,7 @@ def custom_vjp(forward: Callable[..., Any], backward: Callable[..., Any]) -> Cal
             is written in NumPy operations, higher derivatives, `jvp` and `vmap` work too.
     """
 
-    @functools.wraps(forward)
+    @functools.wraps(forward, updated=())
     def function(*args: Any, **kwargs: Any) -> Any:
         leaves = flatten(args)[0]
         arrays = [asarray(x) for x in leaves if isinstance(x, Box | np.ndarray)]

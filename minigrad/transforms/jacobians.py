@@ -96,11 +96,11 @@ def _matrix(
     argnums: int | Sequence[int],
     has_aux: bool,
 ) -> Callable[..., Any]:
-    @functools.wraps(f)
+    @functools.wraps(f, updated=())
     def matrix(*args: Any, **kwargs: Any) -> Any:
-        partial, primals = select_arguments(f, argnums, args, kwargs)
-        blocks, out_tree, aux = blocks_of(partial, primals, has_aux)
-        inputs, in_tree = flatten(primals[0] if isinstance(argnums, int) else tuple(primals))
+        partial, primal = select_arguments(f, argnums, args, kwargs)
+        blocks, out_tree, aux = blocks_of(partial, [primal], has_aux)
+        inputs, in_tree = flatten(primal)
         tensors = has_tensors(inputs)
         rows = [unflatten(in_tree, [leave(block, tensors) for block in row]) for row in blocks]
         if not has_aux:

@@ -23,19 +23,40 @@ from minigrad.transforms.boundary import (
 from minigrad.transforms.trees import flatten, leaves_like, unflatten
 
 
+class Recording:
+    """One run of a function of one argument, with the graph from its leaves to its results."""
+
+    def __init__(self, f: Callable[..., Any], primals: Any, has_aux: bool) -> None:
+        inputs, self.in_tree = flatten(primals)
+        self.tensors = has_tensors(inputs)
+        self.leaves = {Leaf(): enter_floating(x) for x in inputs}
+        self.level = Reverse()
+        with self.level:
+            boxes = [wrap(x, self.level, leaf) for leaf, x in self.leaves.items()]
+            self.result, self.aux = f(unflatten(self.in_tree, boxes)), None
+            if has_aux:
+                self.result, self.aux = split_aux(self.result, self.level, self.tensors)
+
+    def gradients(self, seeds: dict[Node, Array], tensors: bool) -> Any:
+        """The gradient of each primal, given those of some results."""
+        grads, found = gradients(seeds), []
+        # A gradient that the pass has just made for its only leaf needs no copy.
+        fresh = len(self.leaves) == 1 and not tensors
+        for leaf, x in self.leaves.items():
+            g = grads[leaf] if leaf in grads else np.zeros(x.shape, x.dtype)
+            ours = fresh and type(g) is np.ndarray and g.ndim and g.flags.owndata
+            found.append(g if ours else leave(g, tensors))
+        return unflatten(self.in_tree, found)
+
+
 def vjp(f: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`f(*primals)`, and a function that carries a gradient of it back to each primal.
 
     With `has_aux`, `f` returns a pair, and its second item comes third, not differentiated.
     """
-    inputs, in_tree = flatten(primals)
-    tensors, payloads = has_tensors(inputs), [enter_floating(x) for x in inputs]
-    leaves = [Leaf() for _ in inputs]
-    with Reverse() as level:
-        result = f(*unflatten(in_tree, [wrap(x, level, n) for x, n in zip(payloads, leaves)]))
-        result, *aux = split_aux(result, level, tensors) if has_aux else (result,)
-        outputs, out_tree = flatten(result)
-        peeled = [peel(y, level) for y in outputs]
+    run = Recording(lambda args: f(*args), primals, has_aux)
+    outputs, out_tree = flatten(run.result)
+    peeled = [peel(y, run.level) for y in outputs]
 
     def pull_back(cotangent: Any) -> Any:
         cotangents, seeds = leaves_like(out_tree, cotangent, "the cotangent"), dict[Node, Array]()
@@ -43,14 +64,23 @@ def vjp(f: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[An
             g = enter_like(g, y, "cotangent")
             if node:
                 seeds[node] = seeds[node] + g if node in seeds else g
-        grads = gradients(seeds)
-        found = [
-            grads[n] if n in grads else np.zeros(x.shape, x.dtype) for x, n in zip(payloads, leaves)
-        ]
-        boxed = tensors or has_tensors(cotangents)
-        return unflatten(in_tree, [leave(g, boxed) for g in found])
+        return run.gradients(seeds, run.tensors or has_tensors(cotangents))
 
-    return unflatten(out_tree, [leave(y, tensors) for y, _ in peeled]), pull_back, *aux
+    value = unflatten(out_tree, [leave(y, run.tensors) for y, _ in peeled])
+    return (value, pull_back, run.aux) if has_aux else (value, pull_back)
+
+
+def _cost(result: Any, level: Reverse) -> tuple[Array, Node | None]:
+    got = f"a {type(result).__name__}"
+    if not isinstance(result, (tuple, list, dict, type(None))):
+        y, node = peel(result, level)
+        if y.shape == () and y.dtype.kind != "c":
+            return y, node
+        got = f"{y.dtype} of shape {y.shape}"
+    raise TypeError(
+        f"grad needs a function that returns one real number, but got {got}; "
+        "sum it, or use mg.jacobian or has_aux=True"
+    )
 
 
 def value_and_grad(
@@ -58,20 +88,13 @@ def value_and_grad(
 ) -> Callable[..., tuple[Any, Any]]:
     """A function that returns the number `f(*args)` and its gradient in the chosen arguments."""
 
-    @functools.wraps(f)
+    @functools.wraps(f, updated=())
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        partial, primals = select_arguments(f, argnums, args, kwargs)
-        value, pull_back, *aux = vjp(partial, *primals, has_aux=has_aux)
-        if getattr(value, "shape", None) != () or value.dtype.kind == "c":
-            got = (
-                f"{value.dtype} of shape {value.shape}" if hasattr(value, "shape") else type(value)
-            )
-            raise TypeError(
-                f"grad needs a function that returns one real number, but got {got}; "
-                "sum it, or use mg.jacobian or has_aux=True"
-            )
-        grads = pull_back(value.dtype.type(1))
-        return (value, *aux) if has_aux else value, grads[0] if isinstance(argnums, int) else grads
+        run = Recording(*select_arguments(f, argnums, args, kwargs), has_aux)
+        y, node = _cost(run.result, run.level)
+        grads = run.gradients({node: y.dtype.type(1)} if node else {}, run.tensors)
+        value = leave(y, run.tensors)
+        return (value, run.aux) if has_aux else value, grads
 
     return both
 
@@ -82,7 +105,7 @@ def grad(
     """A function that returns the gradient of the number `f(*args)` in the chosen arguments."""
     both = value_and_grad(f, argnums, has_aux)
 
-    @functools.wraps(f)
+    @functools.wraps(f, updated=())
     def gradient(*args: Any, **kwargs: Any) -> Any:
         value, grads = both(*args, **kwargs)
         return (grads, value[1]) if has_aux else grads

@@ -20,7 +20,7 @@ def flatten(tree: Any) -> tuple[list[Any], Structure]:
 def _walk(x: Any, leaves: list[Any]) -> Structure:
     if isinstance(x, dict):
         return type(x), tuple(x), tuple([_walk(item, leaves) for item in x.values()])
-    if isinstance(x, list | tuple):
+    if isinstance(x, (list, tuple)):
         return type(x), None, tuple([_walk(item, leaves) for item in x])
     if x is None:
         return None

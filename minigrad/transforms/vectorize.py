@@ -98,8 +98,8 @@ def _(op: Product, args: Arrays, mapped: Flags, params: Params) -> Array:
     """The batch axis is one more label."""
     labels = op.labels(*[x.shape[m:] for x, m in zip(args, mapped)], **params)
     fresh = (("batch", sum(map(len, labels))),)  # a nested vmap sees more labels, so picks another
-    labels = tuple(fresh * m + tuple(own) for own, m in zip(labels, (*mapped, True)))
-    return contract(*args, labels=labels, absorbing=params.get("absorbing", False))
+    la, lb, lz = (fresh * m + tuple(own) for own, m in zip(labels, (*mapped, True)))
+    return contract(*args, labels=(la, lb, lz), absorbing=params.get("absorbing", False))
 
 
 class Batched(Primitive):
@@ -145,7 +145,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
         out_axes: where the mapped axis goes in the results, given likewise.
     """
 
-    @functools.wraps(f)
+    @functools.wraps(f, updated=())
     def mapped_f(*args: Any, **kwargs: Any) -> Any:
         inputs, in_tree = flatten((args, kwargs))
         axes = leaves_like(in_tree, (in_axes, 0), "in_axes", prefix=True)

@@ -18,7 +18,7 @@ def compiled(f):
 
     def twice(*args):
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # running uncompiled is right as well
+            warnings.simplefilter("error", UserWarning)
             fast(*args)
             return fast(*args)
 
