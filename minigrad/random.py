@@ -34,7 +34,7 @@ _generator = np.random.Generator(np.random.SFC64())
 _counter = Tensor(_generator.integers(2**32, size=2, dtype=np.uint32))
 
 # The fractional bits of the golden ratio and of √2. Being odd, each visits all 2³² values.
-_STRIDES = np.array([0x9E3779B9, 0x6A09E667], np.uint32)
+_STRIDES = (0x9E3779B9, 0x6A09E667)
 
 
 def seed(n: int) -> None:
@@ -90,7 +90,7 @@ def _bits(shape: Shape) -> Array:
     """32 random bits an entry: a hash of the entry's position and of the counter."""
     if min(shape, default=0) < 0 or math.prod(shape) > 2**32:
         raise ValueError(f"one draw gives from 0 to 2³² numbers, but the size is {shape}")
-    counter = detached(_counter) + _STRIDES
+    counter = detached(_counter) + np.array(_STRIDES, np.uint32)
     _counter.assign(counter)
     positions = np.arange(math.prod(shape), dtype=np.uint32)
     return _mix(_mix(positions ^ counter[0]) + counter[1]).reshape(shape)

@@ -13,12 +13,15 @@ class ModuleList(Module):
     """A list of modules, named by their positions."""
 
     def __init__(self, modules: Iterable[Any] = ()) -> None:
-        self.layers: list[Any] = []
+        self._layers: list[Any] = []
+        self._names: list[str | None] = []
         self.extend(modules)
 
+    def _named_layers(self) -> list[tuple[str, Any]]:
+        return [(self._names[k] or str(k), layer) for k, layer in enumerate(self._layers)]
+
     def _attributes(self) -> Iterable[tuple[str, Any]]:
-        others = [item for item in vars(self).items() if item[0] != "layers"]
-        return [*((str(k), layer) for k, layer in enumerate(self.layers)), *others]
+        return self._named_layers() + [item for item in vars(self).items() if item[0] != "_layers"]
 
     def append(self, module: Any) -> Self:
         """Add a module at the end."""
@@ -39,43 +42,45 @@ class ModuleList(Module):
                 f"{type(self).__name__} holds modules and functions, but got a "
                 f"{type(module).__name__}; unpack a list of layers with *"
             )
-        self.layers.insert(index, module)
+        self._layers.insert(index, module)
+        self._names.insert(index, None)
         return self
 
     def __len__(self) -> int:
-        return len(self.layers)
+        return len(self._layers)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.layers)
+        return iter(self._layers)
 
     def __getitem__(self, index: int | slice) -> Any:
-        return ModuleList(self.layers[index]) if isinstance(index, slice) else self.layers[index]
+        return ModuleList(self._layers[index]) if isinstance(index, slice) else self._layers[index]
 
     def __setitem__(self, index: int, module: Any) -> None:
-        self.layers[index] = module
+        self._layers[index] = module
+
+    def __delitem__(self, index: int | slice) -> None:
+        del self._layers[index], self._names[index]
 
 
 class Sequential(ModuleList):
     """Modules, or plain functions, applied one after another. One dict of them gives them names."""
 
     def __init__(self, *layers: Any) -> None:
-        named = layers[0] if len(layers) == 1 and isinstance(layers[0], dict) else {}
-        super().__init__(named.values() if named else layers)
-        self.names = tuple(named)
-
-    def _attributes(self) -> Iterable[tuple[str, Any]]:
-        names = {str(k): name for k, name in enumerate(self.names)}
-        return [(names.get(key, key), value) for key, value in super()._attributes()]
+        if len(layers) == 1 and isinstance(layers[0], dict):
+            super().__init__(layers[0].values())
+            self._names = list(layers[0])
+        else:
+            super().__init__(layers)
 
     def forward(self, x: Array) -> Array:
-        for layer in self.layers:
+        for layer in self._layers:
             x = layer(x)
         return x
 
     def __getitem__(self, index: int | slice | str) -> Any:
-        if isinstance(index, str):
-            return dict(self._attributes())[index]
-        return Sequential(*self.layers[index]) if isinstance(index, slice) else self.layers[index]
+        if isinstance(index, slice):
+            return Sequential(dict(self._named_layers()[index]))
+        return dict(self._named_layers())[index] if isinstance(index, str) else self._layers[index]
 
 
 class ModuleDict(Module, MutableMapping[str, Any]):

@@ -14,6 +14,8 @@ from minigrad.core import asarray
 from minigrad.nn import state
 from minigrad.tensor import Tensor, detached
 
+_tick = clock.__next__  # as a function, which `jit` does not take for the step's own iterator
+
 
 def Parameter(data: Any, requires_grad: bool = True) -> Tensor:
     """A tensor to be learned, with a copy of `data`. With no gradient required, it is frozen."""
@@ -38,7 +40,7 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} must define forward()")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        start = next(clock)
+        start = _tick()
         out = self.forward(*args, **kwargs)
         self._sign(out, start)
         return out
@@ -63,13 +65,18 @@ class Module:
         for name, value in self._attributes():
             yield from _unpack(name, value, ())
 
-    def _walk(self, path: str = "", above: tuple[Module, ...] = ()) -> Iterator[tuple[str, Module]]:
+    def _walk(
+        self, path: str = "", above: tuple[Module, ...] = (), children_first: bool = False
+    ) -> Iterator[tuple[str, Module]]:
         """This module and all below it, under every name that leads to each."""
-        yield path, self
+        if not children_first:
+            yield path, self
         above = (*above, self)
         for name, member in self._members():
             if isinstance(member, Module) and not any(member is m for m in above):
-                yield from member._walk(_join(path, name), above)
+                yield from member._walk(_join(path, name), above, children_first)
+        if children_first:
+            yield path, self
 
     def _tensors(self, unsaved: bool = True) -> Iterator[tuple[str, Tensor]]:
         """All parameters and buffers, under every name that leads to each."""
@@ -135,10 +142,9 @@ class Module:
     # Changing all below
 
     def apply(self, function: Callable[[Module], object]) -> Self:
-        """Call a function on each module below this one, and last on this one."""
-        for child in self.children():
-            child.apply(function)
-        function(self)
+        """Call a function once on each module, on children before their parents."""
+        for _, module in _once(self._walk(children_first=True)):
+            function(module)
         return self
 
     def train(self, mode: bool = True) -> Self:
@@ -185,16 +191,12 @@ class Module:
         """The constructor's arguments that are kept as attributes, unless at their defaults."""
         shown = []
         for name, argument in inspect.signature(type(self)).parameters.items():
-            value = getattr(self, name, ...)
-            if isinstance(argument.default, bool) and isinstance(value, Tensor | None):
+            value, default = getattr(self, name, ...), argument.default
+            if isinstance(default, bool) and isinstance(value, Tensor | None):
                 value = value is not None  # such as `bias`
-            if isinstance(value, tuple) and all(type(n) is int for n in value):
-                value = value[0] if len(set(value)) == 1 == len(value) else value
-                if isinstance(value, tuple) and set(value) == {argument.default}:
-                    continue
-            elif not isinstance(value, int | float | str | None):
-                continue
-            if value != argument.default:
+            parts = value if isinstance(value, tuple) else (value,)
+            plain = all(isinstance(part, int | float | str | None) for part in parts)
+            if plain and value != default and any(part != default for part in parts):
                 shown.append(f"{name}={value!r}")
         return ", ".join(shown)
 

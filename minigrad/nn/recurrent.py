@@ -79,8 +79,8 @@ class _Recurrent(Module):
             setattr(self, name + suffix, init.scaled(shape, dtype, self.hidden_size))
 
     def _weights(self, suffix: str) -> tuple[Array, Array]:
-        bias = getattr(self, "bias_" + suffix) if self.bias else None
-        return getattr(self, "weight_" + suffix), bias
+        weight, bias = f"weight_{suffix}", f"bias_{suffix}"
+        return getattr(self, weight), getattr(self, bias, None)
 
     def _start(self, given: Any, shape: Shape, x: Array) -> State:
         """The first state: what was given, or else zeros."""

@@ -85,7 +85,7 @@ def trajectory(case, wrapper):
         probe(outputs).backward()
         for parameter in parameters:
             parameter.data -= 0.01 * parameter.grad
-        return [*outputs, first.grad] if first.requires_grad else outputs
+        return [y.detach() for y in outputs] + ([first.grad] if first.requires_grad else [])
 
     parameters, seen = list(layer.parameters()), []
     for scale in (1, 0.9, 0.8):
