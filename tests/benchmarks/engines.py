@@ -25,13 +25,14 @@ JAX_FORMS = {
 
 
 def forms(case, engine):
+    small = case.flops < 2e7 and case.kind != "mixture"
     if engine == "jax":
         return JAX_FORMS[case.kind]
     if engine == "torch":
-        small = case.flops < 2e7 and case.kind != "mixture"
         return ["", *["channels last"] * (case.kind == "cnn"), *["one thread"] * small]
     if engine == "torch.compile":  # which takes minutes to unroll a long Python loop
-        return [] if case.kind in ("rnn", "pendulum") else ["loss", "whole step"]
+        loops = case.kind in ("rnn", "pendulum")
+        return [] if loops else ["loss", "whole step", *["whole step, one thread"] * small]
     return [""]
 
 

@@ -2,12 +2,14 @@
 
     python -m tests.benchmarks.epoch --data FOLDER_OF_MNIST
 
-The two shuffle differently, so their mean costs are checked only to within 10%. Each call of `fit`
-trains one epoch, so its checks of the data and its tracing are all in the time.
+The two shuffle differently, so their mean costs are checked only to within 10%. One call of `fit`
+runs in a thread and pauses after each epoch, so on both sides only the first epoch compiles.
 """
 
 import os
 from functools import partial
+from queue import SimpleQueue
+from threading import Semaphore, Thread
 
 from minigrad import data
 from tests.benchmarks import harness, networks, workloads
@@ -21,7 +23,25 @@ def on_minigrad(case, weights, x, y):
 
     net = model(case, weights)
     sgd = mg.optim.SGD(net.parameters(), lr=LR, batch_size=BATCH)
-    return lambda: mg.fit(net, mg.nn.quadratic_cost, sgd, x, y, epochs=1).loss[-1]
+    wanted, costs = Semaphore(0), SimpleQueue()
+
+    def pause(history):
+        costs.put(history.loss[-1])
+        wanted.acquire()
+
+    def train():
+        wanted.acquire()
+        try:
+            mg.fit(net, mg.nn.quadratic_cost, sgd, x, y, epochs=10_000, callback=pause)
+        finally:
+            costs.put("fit has ended")
+
+    def run():
+        wanted.release()
+        return float(costs.get())
+
+    Thread(target=train, daemon=True).start()
+    return run
 
 
 def on_jax(case, weights, x, y, form):
