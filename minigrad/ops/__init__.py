@@ -3,6 +3,32 @@
 Importing a module here registers its operations.
 """
 
-from minigrad.ops import activations, checks, elementwise, indexing, products, reductions, shapes
+from minigrad.ops import (
+    activations,
+    checks,
+    elementwise,
+    erf,
+    incomplete,
+    indexing,
+    products,
+    reductions,
+    routines,
+    shapes,
+    sparse,
+    special,
+)
 
-__all__ = ["activations", "checks", "elementwise", "indexing", "products", "reductions", "shapes"]
+__all__ = [
+    "activations",
+    "checks",
+    "elementwise",
+    "erf",
+    "incomplete",
+    "indexing",
+    "products",
+    "reductions",
+    "routines",
+    "shapes",
+    "sparse",
+    "special",
+]
