@@ -33,4 +33,4 @@ def one_hot(labels: ArrayLike, classes: int) -> NDArray[np.float32]:
         raise TypeError(f"labels are integers, but these have dtype {labels.dtype}")
     if (outside := labels[(labels < 0) | (labels >= classes)]).size:
         raise ValueError(f"the label {outside[0]} is not one of 0 to {classes - 1}")
-    return np.equal.outer(labels, np.arange(classes)).astype(np.float32)
+    return np.asarray(labels[..., None] == np.arange(classes), np.float32)
