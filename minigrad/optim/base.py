@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from minigrad.core import Array, Box, asarray
+from minigrad.core import Array, Box
 from minigrad.optim import batching
 from minigrad.optim.clipping import Gradients, check_limit, gradients_of, norm, shortened
 from minigrad.optim.groups import Group, Settings, as_list, as_parameters, check_rate
@@ -56,6 +56,7 @@ class Optimizer:
         self.param_groups: list[Group] = []
         self.parameters: list[Tensor] = []
         self.schedules: list[Any] = []  # they enrol here, to be saved with the optimizer
+        self.stepper: Any = None  # what `fit` compiled, kept for its next call
         items = [parameters] if isinstance(parameters, Tensor) else as_list(parameters)
         for group in items if isinstance(items[0], Mapping) else [{"params": items}]:
             self.add_param_group(group)
@@ -85,19 +86,7 @@ class Optimizer:
 
     def step(self) -> None:
         """Update each parameter that has a gradient."""
-        self.descend(gradients_of(self.parameters))
-
-    def zero_grad(self, set_to_none: bool = True) -> None:
-        """Forget the gradients, to which `backward()` would otherwise add."""
-        for w in self.parameters:
-            w.grad = None if set_to_none or w.grad is None else np.zeros(w.shape, w.dtype)
-
-    def pool(self, cost: Array = 0.0, weight: Array = None) -> Pooled:
-        """The gradients and the cost of the whole batch, given this process's part in them."""
-        return Pooled(gradients_of(self.parameters), cost, weight, {})
-
-    def descend(self, gradients: Gradients, used: Mapping[Tensor, Array] | None = None) -> None:
-        """Apply the rule to given gradients. A parameter that is false in `used` stays put."""
+        gradients = gradients_of(self.parameters)
         if self.max_grad_norm is not None:
             gradients = shortened(gradients, norm(gradients.values()), self.max_grad_norm)
         for group in self.param_groups:
@@ -107,25 +96,42 @@ class Optimizer:
                     if g.dtype is not dtype:
                         dtype = g.dtype
                         h = Settings(lr=detached(group.rate).astype(dtype), **group.options)
-                    self._move(w, g, h, state, used.get(w) if used else None)
+                    self._move(w, g, h, state)
 
-    def _move(self, w: Tensor, g: Array, h: Settings, state: dict[str, Tensor], used: Any) -> None:
+    def _move(self, w: Tensor, g: Array, h: Settings, state: dict[str, Tensor]) -> None:
         tensors = [w, *state.values()]
         old = given = [detached(t) for t in tensors]
         if not hasattr(self.update, "pure"):  # `w -= ...` must not reach values that graphs share
             g, *given = (x.snapshot() if isinstance(x, Box) else x.copy() for x in (g, *old))
         new = self.update(given[0], g, h, **dict(zip(state, given[1:])))
         new = new if type(new) is tuple else (new,)
-        if len(new) != len(old) or [getattr(x, "shape", None) for x in new] != [
-            x.shape for x in old
-        ]:
+        shapes, due = [getattr(x, "shape", x) for x in new], [x.shape for x in old]
+        if shapes != due:
             raise ValueError(
                 f"{type(self).__name__}.update must return the new {', '.join(['w', *state])}, of "
-                f"shapes {[x.shape for x in old]}, but gave {[np.shape(x) for x in new]}"
+                f"shapes {due}, but gave {shapes}"
             )
-        for tensor, before, after in zip(tensors, old, new):
-            after = detached(after if used is None else np.where(used, after, before))
+        for tensor, before, after in zip(tensors, old, map(detached, new)):
             tensor.assign(after if after.dtype is before.dtype else after.astype(before.dtype))
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forget the gradients, to which `backward()` would otherwise add."""
+        for w in self.parameters:
+            w.grad = None if set_to_none or w.grad is None else np.zeros(w.shape, w.dtype)
+
+    # `step` in two halves, between which `fit` looks at the gradients. `DataParallel` has its own.
+
+    def pool(self, cost: Array = 0.0, weight: Array = None) -> Pooled:
+        """The gradients and the cost of the whole batch, given this process's part in them."""
+        return Pooled(gradients_of(self.parameters), cost, weight, {})
+
+    def advance(self, pooled: Pooled) -> None:
+        """Step along pooled gradients."""
+        held = gradients_of(self.parameters)
+        for w, g in pooled.gradients.items():
+            if g is not held.get(w):
+                w.grad = g
+        self.step()
 
     # Batching
 
@@ -140,8 +146,8 @@ class Optimizer:
         return self._batches(self.blocks(list(named.values())))
 
     def _batches(self, blocks: Iterable[batching.Block]) -> Iterator[Any]:
-        for arrays, _ in blocks:
-            yield from zip(*arrays) if len(arrays) > 1 else arrays[0]
+        for block in blocks:
+            yield from block.batches()
 
     def blocks(self, arrays: Sequence[batching.Rows]) -> Iterable[batching.Block]:
         """The batches of one epoch, several at a time."""
@@ -192,19 +198,30 @@ class Optimizer:
         return named
 
     def state_dict(self) -> dict[str, batching.Rows]:
-        """A snapshot of `tensors()` as arrays, which later steps leave alone."""
-        return {name: np.array(tensor.numpy()) for name, tensor in self.tensors().items()}
+        """A snapshot of `tensors()` and of the groups' settings, which later steps leave alone."""
+        state = {name: np.array(t.numpy(), order="C") for name, t in self.tensors().items()}
+        for k, group in enumerate(self.param_groups):
+            state |= {f"groups.{k}.{key}": x for key, x in group.numbers().items()}
+        return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go back to a snapshot. If any of it does not fit, nothing changes."""
-        tensors = self.tensors()
-        arrays = {name: np.array(detached(asarray(x))) for name, x in state.items()}
-        if faults := misfits(tensors, arrays):
-            raise ValueError(f"the state does not fit this optimizer: {'; '.join(faults)}")
-        for k in range(len(self.param_groups)):
+        arrays = {name: np.asarray(detached(x)) for name, x in state.items()}
+        if faults := misfits(self.state_dict(), arrays):
+            raise ValueError(f"the state does not fit the optimizer: {'; '.join(faults)}")
+        changes = []
+        for k, group in enumerate(self.param_groups):
+            saved = {key: arrays[f"groups.{k}.{key}"] for key in group.numbers()}
+            changes.append({key: x for key, x in saved.items() if np.any(x != group[key])})
             check_rate(arrays[f"groups.{k}.lr"].item())
-        for name, tensor in tensors.items():
-            tensor.assign(arrays[name].astype(tensor.dtype, copy=False))
+            group.revised(changes[-1])
+        for name, tensor in self.tensors().items():
+            tensor.assign(np.array(arrays[name], tensor.dtype))
+        for group, change in zip(self.param_groups, changes):
+            group.update(change)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"stepper": None}  # it would go on training the original
 
     def __repr__(self) -> str:
         groups = ", ".join(map(repr, self.param_groups))

@@ -7,7 +7,7 @@ gathered for many steps at once, in a block that fits the cache, and each batch 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -26,7 +26,11 @@ class Block(NamedTuple):
     """Some batches of one size. Each array has the axes (step, row, ...)."""
 
     arrays: list[Rows]
-    counts: bool  # False for rows that are borrowed, because this member's share is empty
+    share: float  # this member's part of each batch; 0 where its one row is only borrowed
+
+    def batches(self) -> Iterable[Any]:
+        """The rows of each step: a tuple, unless there is only one array."""
+        return zip(*self.arrays) if len(self.arrays) > 1 else self.arrays[0]
 
 
 def as_rows(data: Any, role: str) -> Rows:
@@ -69,8 +73,8 @@ def row_bytes(arrays: Sequence[Rows]) -> int:
 
 def whole(arrays: Sequence[Rows], team: Team) -> Block:
     """All rows as one batch, in their order and with no copy."""
-    rows, counts = _share(len(arrays[0]), team)
-    return Block([a[np.newaxis, rows] for a in arrays], counts)
+    rows, share = _share(len(arrays[0]), team)
+    return Block([a[np.newaxis, rows] for a in arrays], share)
 
 
 def shuffled(arrays: Sequence[Rows], batch_size: int, team: Team) -> Iterator[Block]:
@@ -81,19 +85,19 @@ def shuffled(arrays: Sequence[Rows], batch_size: int, team: Team) -> Iterator[Bl
     full = n - n % batch_size
     for batches in (order[:full].reshape(-1, batch_size), order[np.newaxis, full:]):
         if batches.size:
-            rows, counts = _share(batches.shape[1], team)
+            rows, share = _share(batches.shape[1], team)
             # Every member must cut the same blocks, so their size comes from the whole batch.
             steps = BLOCK_BYTES * team.size // (batches.shape[1] * row_bytes(arrays))
             steps = min(max(steps, 1), BLOCK_STEPS)
             for start in range(0, len(batches), steps):
                 index = batches[start : start + steps, rows]
-                yield Block([_gather(a, index) for a in arrays], counts)
+                yield Block([_gather(a, index) for a in arrays], share)
 
 
-def _share(n: int, team: Team) -> tuple[slice, bool]:
+def _share(n: int, team: Team) -> tuple[slice, float]:
     """A member with no rows borrows one, since models and losses need not work on none."""
     rows = team.share(n)
-    return (slice(rows.start, rows.stop), True) if rows else (slice(0, 1), False)
+    return slice(rows.start, rows.stop) if rows else slice(0, 1), len(rows) / n
 
 
 def _gather(a: Rows, index: Rows) -> Rows:

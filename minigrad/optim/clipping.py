@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterable
 from typing import Any, TypeAlias
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from minigrad.tensor import Tensor
 Gradients: TypeAlias = dict[Tensor, Array]
 """The payload of the gradient of each parameter that has one."""
 
-POOLED_BY: WeakKeyDictionary[Any, None] = WeakKeyDictionary()
+POOLED_BY: list[weakref.ref[Any]] = []
 """The optimizers that average gradients over several processes, in the order of their making."""
 
 
@@ -49,9 +49,13 @@ def check_limit(name: str, limit: float) -> None:
 def _whole_batch(parameters: list[Tensor]) -> Gradients:
     """A limit is meant for the gradient of the whole batch, and not of one process's share."""
     gradients, wanted = gradients_of(parameters), set(parameters)
-    for optimizer in reversed(list(POOLED_BY)):
-        if mine := wanted.intersection(optimizer.parameters):
-            gradients |= {w: g for w, g in optimizer.pool().gradients.items() if w in mine}
+    for optimizer in [ref() for ref in reversed(POOLED_BY)]:
+        if optimizer and (mine := wanted.intersection(optimizer.parameters)):
+            gradients |= {
+                w: g
+                for w, g in optimizer.pool(0.0, optimizer.weight()).gradients.items()
+                if w in mine
+            }
             wanted -= mine
     return gradients
 

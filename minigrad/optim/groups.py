@@ -46,6 +46,8 @@ class Group(Mapping[str, Any]):
     def __setitem__(self, key: str, value: Any) -> None:
         if key == "params":
             raise KeyError("a group's parameters are fixed; use optimizer.add_param_group(...)")
+        if key not in self:
+            raise KeyError(f"there is no setting {key!r}, only {', '.join(self)}")
         if key != "lr":
             return self.update({key: value})
         rate = detached(asarray(value))
@@ -64,16 +66,28 @@ class Group(Mapping[str, Any]):
     def __repr__(self) -> str:
         return repr({**self, "params": f"{len(self.parameters)} tensors"})
 
+    def numbers(self) -> dict[str, np.ndarray[Any, Any]]:
+        """The settings besides the learning rate that can be saved as arrays."""
+        return {
+            key: np.array(x, bool if type(x) is bool else np.float64)
+            for key, x in self.options.items()
+            if all(isinstance(n, int | float) for n in (x if type(x) is tuple else (x,)))
+        }
+
+    def revised(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """What the options would be after `update`, if they make sense."""
+        options = self.options | {k: _plain(v) for k, v in settings.items() if k != "lr"}
+        self.check(Settings(**options))
+        return options
+
     def update(self, settings: Mapping[str, Any]) -> None:
         """Change some settings, and make whatever state the new ones call for."""
-        options = self.options | {k: _plain(v) for k, v in settings.items() if k != "lr"}
-        h = Settings(**options)
-        self.check(h)
+        options = self.revised(settings)
         if "lr" in settings:
             self["lr"] = settings["lr"]
         self.options = options
         for w, state in zip(self.parameters, self.states):
-            slots = self.init(detached(w), h)
+            slots = self.init(detached(w), Settings(**options))
             state.update({name: Tensor(slots[name]) for name in slots if name not in state})
 
 

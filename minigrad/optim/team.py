@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, TypeVar
-
-import numpy as np
+from typing import ClassVar, TypeVar
 
 T = TypeVar("T")
 
@@ -17,13 +15,12 @@ class Team:
     joined: ClassVar[Team]
     """The team of this process."""
 
-    def total(self, x: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-        """The sum of every member's `x`."""
-        return x
-
     def broadcast(self, x: T) -> T:
         """The `x` of rank 0."""
         return x
+
+    def align_random(self) -> None:
+        """Have all members' random numbers follow from rank 0's, and yet differ."""
 
     def share(self, n: int) -> range:
         """This member's part of n things. The first members take one more where n is uneven."""

@@ -3,48 +3,211 @@
 from __future__ import annotations
 
 import time
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal
 
 import numpy as np
-from tqdm.auto import trange
+from tqdm import tqdm
 
-from minigrad.core import no_grad
+from minigrad.nn import Module
+from minigrad.optim import Optimizer
+from minigrad.optim.base import check_batch_size
+from minigrad.optim.batching import row_bytes
+from minigrad.optim.clipping import norm
+from minigrad.optim.lr_scheduler import LRScheduler
+from minigrad.tensor import Tensor
+from minigrad.training.archive import PathLike, as_path
+from minigrad.training.checkpoints import revert, rule_of, snapshot
+from minigrad.training.epochs import Epochs
+from minigrad.training.evaluation import PIECE_ROWS, Judge, as_metrics
+from minigrad.training.feeds import Feed, Stream, Table, validation_feed
 from minigrad.training.history import History
+from minigrad.training.objective import modes_kept, rehearse, uses_batch_statistics
+from minigrad.training.resuming import Run
+from minigrad.training.steps import Plan, Stepper
+
+CHUNK_ROWS, CHUNK_BYTES = 2048, 1 << 23  # of inputs, when gradient descent takes them in chunks
 
 
 def fit(
-    model: Any,
-    loss: Any,
-    optimizer: Any,
+    model: Callable[..., Any],
+    loss: Callable[..., Any],
+    optimizer: Optimizer,
     inputs: Any,
-    targets: Any,
+    targets: Any = None,
     epochs: int = 1,
     *,
     validation: Any = None,
     metrics: Any = None,
-    callback: Any = None,
+    patience: int | None = None,
+    callback: Callable[[History], object] | None = None,
+    schedule: LRScheduler | None = None,
+    schedule_every: Literal["epoch", "step"] = "epoch",
+    checkpoint: PathLike | None = None,
+    chunk_size: int | None = None,
+    gradient_norms: bool = False,
     progress: bool = True,
 ) -> History:
-    """Train a model, and return the history of its cost."""
-    history = History(type(optimizer).__name__)
-    for _ in trange(epochs, disable=not progress):
-        start, total = time.perf_counter(), 0.0
-        for x, y in optimizer.batches(inputs, targets):
-            cost = loss(model(x), y)
-            cost.backward()
-            optimizer.step()
-            optimizer.zero_grad()
-            total += cost.item() * len(x)
-        history.loss.append(total / len(inputs))
-        history.seconds.append(time.perf_counter() - start)
-        if validation or metrics:
-            x, y = validation or (inputs, targets)
-            with no_grad():
-                outputs = model(x)
-                if validation:
-                    history.val_loss.append(loss(outputs, y).item())
-            for name, metric in (metrics or {}).items():
-                history.metrics.setdefault(name, []).append(float(metric(np.asarray(outputs), y)))
-        if callback and callback(history) is True:
-            break
+    """Train `model` to lower `loss(model(inputs), targets)`, in the optimizer's batches.
+
+    Args:
+        inputs: an array, list, frame or memory map with a row for each sample. With no `targets`,
+            something that yields (inputs, targets) batches anew for each epoch.
+        epochs: passes over the data, counting those in the checkpoint.
+        validation: (inputs, targets), or batches, to be measured after each epoch.
+        metrics: "accuracy" and functions of (outputs, targets), as a list or by name in a dict.
+        patience: stop after this many epochs with no new lowest validation loss (or without
+            validation, training loss), and end with the weights of the best epoch.
+        callback: is given the history after each epoch, and returns True to stop.
+        schedule: is stepped after each epoch, or each step, as `schedule_every` says.
+        checkpoint: a file to write after each epoch, and to resume from if it is there.
+        chunk_size: the rows that GD takes at a time, which bounds its memory.
+        gradient_norms: record the size of each parameter's gradient.
+        progress: show a progress bar.
+
+    Raises:
+        FloatingPointError: the cost turned NaN or infinite. The message says when.
+    """
+    _check_roles(model, loss, optimizer, callback, schedule, schedule_every)
+    _check_counts(epochs=(epochs, 0), patience=(patience, 1), chunk_size=(chunk_size, 1))
+    module, team = model if isinstance(model, Module) else Module(), optimizer.team
+    dtype = np.finfo(np.result_type(np.float16, *(w.dtype for w in optimizer.parameters))).dtype
+    feed: Feed = Stream(inputs, dtype) if targets is None else Table(inputs, targets, dtype)
+    held_out = None if validation is None else validation_feed(validation, dtype)
+    metrics = as_metrics(metrics)
+    feed.check(team)
+    if held_out:
+        held_out.check(team)
+
+    recipe = {
+        "the optimizer": rule_of(optimizer),
+        "batch_size": check_batch_size(optimizer.batch_size),
+        "max_grad_norm": optimizer.max_grad_norm and float(optimizer.max_grad_norm),
+        "the data": feed.describe(),
+        "the validation data": held_out and held_out.describe(),
+        "the list of metrics": list(metrics),
+        "the schedule": schedule and f"{type(schedule).__name__} at each {schedule_every}",
+        "early stopping": patience is not None,
+        "gradient_norms": bool(gradient_norms),
+    }
+    run, path = Run(module, optimizer, recipe), None if checkpoint is None else as_path(checkpoint)
+    if path:
+        run.resume(path, epochs)
+        run.save(path)  # so a path that cannot be written is found out now
+    else:
+        run.align()
+
+    with modes_kept(model):
+        _enter_training(module)
+        watched = _names(module, optimizer) if gradient_norms else {}
+        stepwise = schedule if schedule_every == "step" else None
+        idle = frozenset(module.parameters()).difference(optimizer.parameters)
+        chunk = chunk_size or _chunk_rows(feed)
+        sample = feed.sample(_sample_rows(feed, optimizer, chunk))
+        objective = rehearse(model, loss, optimizer, sample)
+        stepper = Stepper.of(optimizer, Plan(objective, stepwise, idle, frozenset(watched)))
+        whole = not objective.divisible or uses_batch_statistics(model)
+        passes = Epochs(stepper, feed, chunk_size or (None if whole else chunk))
+        judge = Judge(objective, optimizer, held_out or feed, bool(held_out), metrics)
+        judge.rehearse(sample)
+
+        history, done = run.history, len(run.history.loss)
+        steps = feed.steps(optimizer.batch_size) if optimizer.batch_size else 1
+        hidden = not progress or team.rank > 0
+        total, initial = steps and steps * epochs, (steps or 0) * done
+        with tqdm(total=total, initial=initial, unit="step", disable=hidden) as bar:
+            for epoch in range(done + 1, epochs + 1):
+                if patience and _epochs_since_best(history) >= patience:
+                    break
+                bar.set_description(f"{history.label} epoch {epoch}/{epochs}", refresh=False)
+                _enter_training(module)
+                _train(passes, epoch, bar, history, watched)
+                judge.measure(history)
+                bar.set_postfix(history.latest(), refresh=False)
+                if patience and not _epochs_since_best(history):
+                    run.best = snapshot(run.parts.weights)
+                if schedule and not stepwise:
+                    schedule.step()
+                answer = callback and callback(history)
+                if path:
+                    run.save(path)
+                if team.broadcast(answer is True or answer is np.True_):
+                    break
+    if run.best:
+        revert(run.parts.weights, run.best)
+    run.align()
     return history
+
+
+def _train(
+    passes: Epochs, epoch: int, bar: Any, history: History, watched: dict[Tensor, str]
+) -> None:
+    stepper, lr, start = passes.stepper, passes.optimizer.lr, time.perf_counter()
+    try:
+        history.loss.append(passes.run(epoch, bar.update))
+    finally:
+        stepper.forget_gradients()
+    history.seconds.append(time.perf_counter() - start)
+    history.lr.append(lr)
+    for w, name in watched.items():
+        size = norm([stepper.sums[w].numpy()]) / stepper.tally.item(1)
+        history.gradient_norms.setdefault(name, []).append(float(size))
+
+
+def _enter_training(model: Module) -> None:
+    """In a model that is training already, a part that was set to `eval()` is meant to stay so."""
+    if not model.training:
+        model.train()
+
+
+def _epochs_since_best(history: History) -> int:
+    costs = np.nan_to_num(history.val_loss or history.loss, nan=np.inf, posinf=np.inf)
+    return len(costs) - 1 - int(np.argmin(costs)) if len(costs) else 0
+
+
+def _names(model: Module, optimizer: Optimizer) -> dict[Tensor, str]:
+    """The parameters that learn, by their paths in the model, or else their names or positions."""
+    paths = {w: path for path, w in model.named_parameters()}
+    names: dict[Tensor, str] = {}
+    for k, w in enumerate(optimizer.parameters):
+        if w.requires_grad:
+            name = paths.get(w) or w.name or str(k)
+            names[w] = f"{name} ({k})" if name in names.values() else name
+    return names
+
+
+def _chunk_rows(feed: Feed) -> int | None:
+    if isinstance(feed, Stream):
+        return None
+    return min(CHUNK_ROWS, max(1, CHUNK_BYTES // row_bytes(feed.arrays)))
+
+
+def _sample_rows(feed: Feed, optimizer: Optimizer, chunk: int | None) -> int:
+    """A real batch where that is cheap, since some models work on no other number of rows."""
+    if optimizer.batch_size is None and isinstance(feed, Table) and feed.rows <= (chunk or 0):
+        return feed.rows
+    return min(optimizer.batch_size or chunk or PIECE_ROWS, PIECE_ROWS)
+
+
+def _check_roles(
+    model: Any, loss: Any, optimizer: Any, callback: Any, schedule: Any, every: str
+) -> None:
+    if not (callable(model) and callable(loss) and isinstance(optimizer, Optimizer)):
+        found = ", ".join(type(x).__name__ for x in (model, loss, optimizer))
+        raise TypeError(f"fit takes a model, a loss and an optimizer, in that order; got {found}")
+    if isinstance(loss, type):
+        raise TypeError(f"the loss is a class; pass {loss.__name__}(), with the parentheses")
+    if callback is not None and not callable(callback):
+        raise TypeError(f"the callback must be one function, got {type(callback).__name__}")
+    if schedule is not None and schedule not in optimizer.schedules:
+        raise ValueError("the schedule must be an optim.lr_scheduler made for this optimizer")
+    if every not in ("epoch", "step"):
+        raise ValueError(f'schedule_every must be "epoch" or "step", got {every!r}')
+
+
+def _check_counts(**counts: tuple[Any, int]) -> None:
+    for name, (n, least) in counts.items():
+        if (n is not None or name == "epochs") and not (
+            isinstance(n, int | np.integer) and n >= least
+        ):
+            raise ValueError(f"{name} must be an integer of at least {least}, got {n!r}")

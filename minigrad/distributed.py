@@ -1,0 +1,269 @@
+"""Data-parallel training on MPI: `optimizer = DataParallel(optimizer)`, then `mpiexec -n N ...`.
+
+Each process, or rank, holds the whole model and takes a share of each batch. The cost of a batch
+is a mean, so its gradient is the mean of the ranks' gradients, weighted by their shares.
+"""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import os
+import pickle
+import sys
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from minigrad import random
+from minigrad.core import Array, Primitive, Spec, asarray
+from minigrad.ops.checks import require
+from minigrad.optim.base import Optimizer, Pooled, misfits
+from minigrad.optim.batching import Block, Rows
+from minigrad.optim.clipping import POOLED_BY, gradients_of
+from minigrad.optim.team import Team
+from minigrad.tensor import Tensor, detached
+
+__all__ = ["DataParallel", "barrier", "rank", "size"]
+
+T = TypeVar("T")
+
+
+class DataParallel(Optimizer):
+    """Any optimizer, with each batch shared among the ranks. Alone, it does what that one does.
+
+    Parameters and state start from rank 0's, and `batch_size` stays the size of the whole batch.
+    """
+
+    def __init__(self, optimizer: Optimizer) -> None:
+        if not isinstance(optimizer, Optimizer) or isinstance(optimizer, DataParallel):
+            raise TypeError(
+                f"DataParallel wraps an optimizer, once, but got {type(optimizer).__name__}; "
+                "write DataParallel(optim.SGD(model.parameters(), ...))"
+            )
+        # The share of the batch in hand, and whether that batch has yet to be stepped on.
+        own = {"share": Tensor(1.0), "pending": Tensor(False), "stepper": None}
+        vars(self).update(own, optimizer=optimizer, team=_world())
+        self._start_from_rank_0()
+        self.team.align_random()
+        POOLED_BY.append(weakref.ref(self, POOLED_BY.remove))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "optimizer"), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            vars(self)[name] = value
+        else:
+            setattr(self.optimizer, name, value)
+
+    def __repr__(self) -> str:
+        return f"DataParallel({self.optimizer!r}, ranks={self.team.size})"
+
+    def _start_from_rank_0(self) -> None:
+        mine = {f"parameter {k}": w.numpy() for k, w in enumerate(self.parameters)}
+        first, state = self.team.broadcast((mine, self.state_dict()))
+        if faults := misfits(first, mine):
+            raise ValueError(f"rank {self.team.rank}'s model is not rank 0's: {'; '.join(faults)}")
+        self.load_state_dict(state)
+        for w, value in zip(self.parameters, first.values()):
+            w.data = value
+
+    def add_param_group(self, group: Mapping[str, Any]) -> None:
+        self.optimizer.add_param_group(group)
+        self._start_from_rank_0()
+
+    # Sharing out the batches
+
+    def blocks(self, arrays: Sequence[Rows]) -> Iterable[Block]:
+        mine = len(arrays[0]), self.batch_size
+        if (first := self.team.broadcast(mine)) != mine:
+            raise ValueError(
+                f"(rows, batch_size) is {mine} on rank {self.team.rank} but {first} on rank 0; "
+                "give every rank the whole data set, and it takes its own share"
+            )
+        return super().blocks(arrays)
+
+    def _batches(self, blocks: Iterable[Block]) -> Iterator[Any]:
+        last = None
+        for block in blocks:
+            for batch in block.batches():
+                # After unlike batches with no step between them, no one share is right.
+                unlike = last is not None and last != block.share and self.pending
+                last = np.nan if unlike else block.share
+                self.share.assign(np.array(last))
+                self.pending.assign(np.array(True))
+                yield batch
+
+    def weight(self) -> Array:
+        """This rank's share of the batch that `batches` gave last; before any, the same for all."""
+        share = detached(self.share)
+        require(
+            share == share,
+            lambda: RuntimeError(
+                "batches with different shares were drawn since the last step; say what this "
+                "rank's gradient stands for, with step(weight=number of its samples)"
+            ),
+        )
+        return share
+
+    # Bringing the gradients together
+
+    def step(self, weight: Array = None) -> None:
+        """Average the gradients of all ranks, and update the parameters.
+
+        Args:
+            weight: what this rank's cost is a mean over, if that is not its rows of `batches`.
+        """
+        self.advance(self.pool(0.0, self.weight() if weight is None else weight))
+        self.pending.assign(np.array(False))
+
+    def pool(self, cost: Array = 0.0, weight: Array = None) -> Pooled:
+        if self.team.size == 1:
+            return super().pool(cost, weight)
+        parameters = [w for w in self.parameters if w.requires_grad]
+        mine = gradients_of(parameters)
+        dtype = np.result_type(np.float32, *(w.dtype for w in parameters))
+        weight = detached(asarray(weight)).astype(dtype)
+        # One message, of which every entry is weighted: 1, the cost, who has a gradient, and those.
+        parts = [np.ones(1, dtype), asarray(cost), np.array([w in mine for w in parameters])]
+        parts += [mine[w] if w in mine else np.zeros(w.shape, dtype) for w in parameters]
+        message = np.concatenate([weight * x.reshape(-1).astype(dtype, copy=False) for x in parts])
+        sums = all_reduce(message)
+
+        total = _like(sums[0], Spec((), np.finfo(dtype).dtype))
+        scale, start = 1 / np.where(total == 0, 1, total), 2 + len(parameters)
+        gradients = {}
+        for w in parameters:
+            gradients[w] = _like(scale * sums[start : start + w.size], w)
+            start += w.size
+        used = {w: sums[2 + k] != 0 for k, w in enumerate(parameters) if w not in mine}
+        return Pooled(gradients, _like(scale * sums[1], total), total, used)
+
+    def advance(self, pooled: Pooled) -> None:
+        # A parameter that no rank used must not move, and a compiled step cannot ask `if`.
+        kept = [
+            (pooled.used[w], tensor, detached(tensor))
+            for group in self.param_groups
+            for w, state in zip(group.parameters, group.states)
+            if w in pooled.used
+            for tensor in (w, *state.values())
+        ]
+        self.optimizer.advance(pooled)
+        for used, tensor, before in kept:
+            tensor.assign(np.where(used, detached(tensor), before))
+        for w in pooled.used:
+            w.grad = None
+
+
+def _like(x: Array, model: Any) -> Array:
+    x = x.real if x.dtype.kind == "c" and model.dtype.kind != "c" else x
+    return x.reshape(model.shape).astype(model.dtype, copy=False)
+
+
+class World(Team):
+    """All the ranks of the job. If one fails or leaves early, the others do not wait for it."""
+
+    def __init__(self) -> None:
+        try:
+            from mpi4py import MPI  # importing it starts MPI
+            from threadpoolctl import threadpool_limits
+        except ImportError as error:
+            raise ImportError(
+                'minigrad.distributed needs the mpi extra: pip install ".[mpi]" in its checkout'
+            ) from error
+        self._mpi, self._comm = MPI, MPI.COMM_WORLD.Dup()
+        self.rank, self.size = self._comm.rank, self._comm.size
+        self._meetings = 0  # the collective operations begun so far
+        if self.size > 1:
+            self._farewell = np.zeros(2, np.int64)  # a rank that left, and its meetings
+            self._listening = self._comm.Irecv(self._farewell)
+            self._report, sys.excepthook = sys.excepthook, self._abort
+            atexit.register(self._leave)
+            threads = self._fair_threads()
+            os.environ["OMP_NUM_THREADS"] = str(threads)  # for the compiler's workers
+            threadpool_limits(threads)
+        if self.rank:
+            sys.stdout.flush()
+            sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+
+    def _fair_threads(self) -> int:
+        """This rank's part of the cores that it may run on, and no more than the user allows."""
+        affinity = getattr(os, "sched_getaffinity", lambda _: range(os.cpu_count() or 1))
+        cores = set(affinity(0))
+        machine: Any = self._comm.Split_type(self._mpi.COMM_TYPE_SHARED)
+        rivals = sum(not cores.isdisjoint(theirs) for theirs in machine.allgather(cores))
+        limits = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"))
+        return max(1, min([len(cores) // rivals, *(int(n) for n in limits if n.isdigit())]))
+
+    def total(self, x: Rows) -> Rows:
+        """The sum of every rank's `x`."""
+        x, out = np.ascontiguousarray(x), np.empty(x.shape, x.dtype)
+        if self.size == 1:
+            return x
+        self._meet(self._comm.Iallreduce(x, out))
+        return out
+
+    def broadcast(self, x: T) -> T:
+        if self.size == 1:
+            return x
+        data = bytearray(b"" if self.rank else pickle.dumps(x))
+        length = int(self.total(np.array([len(data)]))[0])
+        data = data or bytearray(length)
+        self._meet(self._comm.Ibcast(data))
+        return pickle.loads(data) if self.rank else x
+
+    def align_random(self) -> None:
+        state = self.broadcast(random.get_state())
+        # Each draw adds to the counter, so an offset survives, and can be restored from rank 0's.
+        offset = np.random.default_rng(self.rank).integers(2**32, size=2, dtype=np.uint32)
+        random.set_state(state | {"counter": state["counter"] + offset * (self.rank > 0)})
+
+    def _meet(self, request: Any) -> None:
+        """Wait for a collective operation, unless a rank has left without taking part in it."""
+        self._meetings += 1
+        if self._listening and self._mpi.Request.Waitany([request, self._listening]) == 0:
+            return
+        if self._farewell[1] < self._meetings:
+            raise RuntimeError(f"rank {self._farewell[0]} ended while the others were training")
+        request.Wait()
+
+    def _leave(self) -> None:
+        # Even `sys.exit(1)` comes here, and MPI would then wait for ever for the other ranks.
+        if not self._mpi.Is_finalized():
+            note = np.array([self.rank, self._meetings])
+            self._comm.Send(note, (self.rank + 1) % self.size)
+            self._listening.Wait()
+
+    def _abort(self, *error: Any) -> None:
+        self._report(*error)
+        sys.stdout.flush()
+        sys.stderr.flush()
+        self._mpi.COMM_WORLD.Abort(1)
+
+
+@functools.cache
+def _world() -> World:
+    world = Team.joined = World()
+    return world
+
+
+all_reduce = Primitive("all_reduce", lambda x: _world().total(x))
+all_reduce.effectful = True  # type: ignore[attr-defined]
+
+
+def rank() -> int:
+    """The number of this process, from 0."""
+    return _world().rank
+
+
+def size() -> int:
+    """The number of processes."""
+    return _world().size
+
+
+def barrier() -> None:
+    """Wait until every rank has come this far: say, before reading what rank 0 has saved."""
+    _world().total(np.zeros(1))

@@ -1,0 +1,127 @@
+"""The state of a run between two epochs, in a file from which it can go on bit for bit."""
+
+from __future__ import annotations
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from minigrad import random
+from minigrad.nn import Module
+from minigrad.optim import Optimizer
+from minigrad.training.archive import Archive, Arrays, CheckpointError, write
+from minigrad.training.checkpoints import OURS, Parts, flattened, revert, rule_of, snapshot
+from minigrad.training.history import History
+
+RANDOM, HISTORY, BEST = (f"{OURS}{name}/" for name in ("random", "history", "best"))
+
+
+class Run:
+    """All that `fit` carries from one epoch to the next.
+
+    Args:
+        recipe: what must be the same for a saved run to be this run, as plain JSON values.
+    """
+
+    def __init__(self, model: Module, optimizer: Optimizer, recipe: dict[str, Any]) -> None:
+        self.optimizer, self.team, self.parts = optimizer, optimizer.team, Parts(model, optimizer)
+        self.history = History(rule_of(optimizer))
+        self.best: dict[str, Arrays] = {}  # the weights of the best epoch, for early stopping
+        self.recipe, self.start = recipe, _settings(optimizer)
+
+    def save(self, path: Path) -> None:
+        """Write the run down. Every rank has the same, so the first does it."""
+        if self.team.rank:
+            return
+        series = _series(self.history)
+        arrays = self.parts.entries() | flattened(self.best, BEST)
+        arrays |= flattened({RANDOM: random.get_state()})
+        arrays |= {HISTORY + name: np.array(values, np.float64) for name, values in series.items()}
+        run = {"recipe": self.recipe, "start": self.start, "now": _settings(self.optimizer)}
+        write(path, arrays, self.parts.record() | {"run": run | {"series": list(series)}})
+
+    def resume(self, path: Path, epochs: int) -> None:
+        """Take up the run in a file, if there is one. Only the first rank need see it."""
+        if self.team.rank == 0 and path.exists():
+            with Archive(path) as archive, self.parts.undone_on_error() as shapes:
+                try:
+                    self._read(archive, shapes, epochs)
+                except CheckpointError:
+                    raise
+                except (KeyError, TypeError, ValueError, AttributeError) as error:
+                    raise archive.fault(f"is damaged: its run is unreadable ({error!r})") from None
+        self.history, self.best, self.start = self.team.broadcast(
+            (self.history, self.best, self.start)
+        )
+        self.align()
+        self.team.align_random()
+
+    def _read(self, archive: Archive, shapes: dict[str, Arrays], epochs: int) -> None:
+        if "run" not in archive.record:
+            raise archive.fault(
+                "was not written by fit, which would overwrite it; load it with mg.load, and give "
+                "fit another path"
+            )
+        run, history = archive.record["run"], History(self.history.label)
+        for name in run["series"]:
+            field, nested, key = name.partition("/")
+            values = getattr(history, field)
+            values = values.setdefault(key, []) if nested else values
+            values.extend(map(float, archive.read(HISTORY + name)))
+        changes = _changes(run["recipe"], self.recipe)
+        if self.start != run["now"]:  # in the same process, they are where the run left them
+            changes += _changes(run["start"], self.start)
+        if changes and not history.loss:
+            return  # it never finished an epoch, so nothing is lost by starting anew
+        if len(history.loss) > epochs:
+            changes.append(f"it has done {len(history.loss)} epochs, more than {epochs}")
+        if changes:
+            raise archive.fault(
+                f"holds another run: {'; '.join(changes)}. Delete it or choose another path; "
+                "mg.load(path, model) first, to start from its weights"
+            )
+        if any(name.startswith(BEST) for name in archive.shapes):
+            self.best = {
+                prefix: {name: archive.read(BEST + prefix + name) for name in shapes[prefix]}
+                for prefix in self.parts.weights
+            }
+        self.parts.restore(archive)
+        random.set_state(archive.section(RANDOM, random.get_state()))
+        self.history, self.start = history, run["start"]
+
+    def align(self) -> None:
+        """Give every rank the first one's state, with its buffers such as running statistics."""
+        if self.team.size > 1:
+            revert(self.parts.all, self.team.broadcast(snapshot(self.parts.all)))
+
+
+def _series(history: History) -> dict[str, list[float]]:
+    series = {}
+    for field in dataclasses.fields(history):
+        values = getattr(history, field.name)
+        if isinstance(values, dict):
+            series |= {f"{field.name}/{key}": inner for key, inner in values.items()}
+        elif isinstance(values, list):
+            series[field.name] = values
+    return series
+
+
+def _settings(optimizer: Optimizer) -> dict[str, Any]:
+    """Those that a callback may change on the way. A schedule's rate counts from its start."""
+    settings: dict[str, Any] = {}
+    bases = optimizer.schedules[0].state["base"].tolist() if optimizer.schedules else []
+    for k, group in enumerate(optimizer.param_groups):
+        numbers = {"lr": bases[k] if k < len(bases) else group["lr"]}
+        numbers |= {key: x.tolist() for key, x in group.numbers().items()}
+        settings |= {f"{key} of group {k}" if k else key: x for key, x in numbers.items()}
+    return settings
+
+
+def _changes(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    return [
+        f"{key} was {then.get(key)}, and is now {now.get(key)}"
+        for key in then | now
+        if then.get(key) != now.get(key)
+    ]
