@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from typing import Any
 
 from minigrad.core import Array, asarray
@@ -14,10 +16,12 @@ from minigrad.nn.sliding import (
     Size,
     channels_first,
     channels_last,
+    packed,
     pad,
     per_axis,
     slide,
     spans,
+    taps,
 )
 from minigrad.ops.products import contract
 from minigrad.ops.shapes import Shape
@@ -70,16 +74,19 @@ def _convolve(
     _check(dims, x, weight, bias, groups)
     kernel = weight.shape[2:]
     stride, dilation = per_axis("stride", stride, dims), per_axis("dilation", dilation, dims)
-    images = pad(images, _margins(padding, kernel, stride, dilation), padding_mode)
+    images = pad(packed(images), _margins(padding, kernel, stride, dilation), padding_mode)
     filters = channels_last(weight, dims)
     if groups == 1:
         y = contract(slide(images, kernel, stride, dilation), filters, labels=_LABELS[dims])
+    elif groups == len(weight) == images.shape[-1]:  # depthwise: nothing to sum over channels
+        places = zip(taps(images, kernel, stride, dilation), packed(filters.reshape(groups, -1).T))
+        y = functools.reduce(operator.add, (pixels * factor for pixels, factor in places))
     else:
         images = images.reshape(*images.shape[:-1], groups, filters.shape[-1])
         filters = filters.reshape(groups, -1, *filters.shape[1:])
         y = contract(slide(images, kernel, stride, dilation), filters, labels=_GROUPED[dims])
         y = y.reshape(*y.shape[:-2], len(weight))
-    return channels_first(y if bias is None else y + bias, x)
+    return channels_first(packed(y if bias is None else y + bias), x)
 
 
 def conv1d(

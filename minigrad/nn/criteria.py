@@ -141,7 +141,7 @@ def loss_weight(loss: Callable[..., Array], targets: Array) -> Array:
     """
     options: dict[str, Any] = {}
     while isinstance(loss, functools.partial) and not hasattr(loss, "denominator"):
-        loss, options = loss.func, loss.keywords | options
+        options, loss = loss.keywords | options, loss.func
     reduction = options.get("reduction", getattr(loss, "reduction", "mean"))
     if reduction in ("sum", "none"):
         raise ValueError(

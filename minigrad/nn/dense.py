@@ -29,7 +29,7 @@ def _labels(ndim: int) -> Labels:
 
 
 def _weigh(x: Array, w: Array) -> Array:
-    return x @ w.T if x.ndim <= 2 else contract(x, w, labels=_labels(x.ndim))
+    return x.dot(w.T) if x.ndim <= 2 else contract(x, w, labels=_labels(x.ndim))
 
 
 _weighted = Product("linear", _weigh, lambda x, w: _labels(len(x)))
@@ -48,14 +48,14 @@ def _affine(x: Array, w: Array, b: Array = None) -> Array:
 
 def _input_rule(careful: bool, g: Array, z: Array, x: Array, w: Array, b: Array = None) -> Array:
     if g.ndim == 2 and not careful:
-        return g @ w
+        return g.dot(w)
     lx, lw, lz = _labels(g.ndim)
     return contract(g, w, labels=(lz, lw, lx), absorbing=careful)
 
 
 def _weight_rule(careful: bool, g: Array, z: Array, x: Array, w: Array, b: Array = None) -> Array:
     if g.ndim == 2 and not careful:
-        return g.T @ x
+        return g.T.dot(x)
     lx, lw, lz = _labels(g.ndim)
     return contract(g, x, labels=(lz, lx, lw), absorbing=careful)
 

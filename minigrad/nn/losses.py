@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from minigrad.core import Array, absorb, apply, asarray, innermost
 from minigrad.nn.arguments import fraction, like, one_of, shaped
 from minigrad.nn.fused import Fused, times
-from minigrad.ops.activations import floating, log_normalized, normalized, softplus
+from minigrad.ops.activations import floating, log_normalized, normalized, sigmoid, softplus
 from minigrad.ops.checks import require
 from minigrad.ops.elementwise import gate, where
 from minigrad.ops.reductions import restore_axes, summed
@@ -143,6 +143,22 @@ def _broadcasting(weight: Any, x: Array, name: str) -> Array:
     return weight
 
 
+def _binary_entropy(z: Array, yes: Array, no: Array) -> Array:
+    """−ln σ(±z) = max(∓z, 0) + ln(1 + exp(−|z|)), in which nothing overflows."""
+    ramps = _expectation(yes, np.maximum(-z, 0)) + _expectation(no, np.maximum(z, 0))
+    return ramps + (yes + no) * np.log1p(np.exp(-abs(z)))
+
+
+_binary = Fused(
+    "binary_cross_entropy",
+    _binary_entropy,
+    lambda careful, g, c, z, yes, no: times(g, (yes + no) * sigmoid(z) - yes, careful),
+    lambda careful, g, c, z, yes, no: times(g, softplus(-z), careful),
+    lambda careful, g, c, z, yes, no: times(g, softplus(z), careful),
+)
+"""−yes · ln σ(z) − no · ln(1 − σ(z)), for three arrays of one shape."""
+
+
 def binary_cross_entropy_with_logits(
     logits: Array,
     target: Array,
@@ -158,7 +174,7 @@ def binary_cross_entropy_with_logits(
     z, y = _pair(logits, target)
     _check_probabilities(y)
     yes = y if pos_weight is None else y * _broadcasting(pos_weight, z, "pos_weight")
-    losses = _expectation(yes, softplus(-z)) + _expectation(1 - y, softplus(z))
+    losses = _binary(z, yes, 1 - y)
     if weight is not None:
         losses = _expectation(_broadcasting(weight, z, "weight"), losses)
     return _reduce(losses, reduction)

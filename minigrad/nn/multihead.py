@@ -33,7 +33,7 @@ def _weights(
 ) -> Array:
     """softmax(q · kᵀ / √width) over the keys that all masks allow."""
     scores = (q * float(q.shape[-1] ** -0.5 if scale is None else scale)) @ np.swapaxes(k, -1, -2)
-    allowed = [np.tri(*scores.shape[-2:], dtype=bool)] if causal else []
+    allowed = [np.tri(*scores.shape[-2:], dtype=np.bool_)] if causal else []
     for mask in masks:
         if np.broadcast_shapes(mask.shape, scores.shape) != scores.shape:
             raise ValueError(f"a mask of shape {mask.shape} does not fit scores of {scores.shape}")

@@ -15,7 +15,7 @@ def _drop(x: Array, p: float, training: bool, draws: Shape) -> Array:
     fraction(p=p)
     if not training or p == 0:
         return x
-    kept = gate(floating(x), random.uniform(size=draws) >= p)
+    kept = gate(floating(x), random.bernoulli(1 - float(p), draws))
     return kept if p == 1 else kept * (1 / (1 - float(p)))
 
 

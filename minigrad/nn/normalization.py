@@ -173,7 +173,8 @@ class _BatchNorm(Module):
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
         self.affine, self.track_running_stats = affine, track_running_stats
         ones, zeros = (init.parameter((num_features,), dtype, value) for value in (1, 0))
-        self.weight, self.bias = (ones, zeros) if affine else (None, None)
+        self.weight = ones if affine else None
+        self.bias = zeros if affine else None
         self.running_mean = zeros.detach() if track_running_stats else None
         self.running_var = ones.detach() if track_running_stats else None
         self.num_batches_tracked = Tensor(np.int64(0)) if track_running_stats else None

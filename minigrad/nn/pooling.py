@@ -7,12 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.core import Array, asarray
+from minigrad.core import Array, apply, asarray
 from minigrad.nn.module import Module
-from minigrad.nn.sliding import Size, channels_first, channels_last, pad, per_axis, slide, spans
+from minigrad.nn.sliding import (
+    Size,
+    channels_first,
+    channels_last,
+    packed,
+    pad,
+    per_axis,
+    slide,
+    spans,
+)
 from minigrad.ops.activations import floating
 from minigrad.ops.reductions import largest, summed
-from minigrad.ops.shapes import Shape
+from minigrad.ops.shapes import Shape, permuted
 
 
 class _Pool(NamedTuple):
@@ -33,9 +42,13 @@ class _Pool(NamedTuple):
     def reduce(self, op: Array, images: Array, padded: float, beyond: float) -> Array:
         """`op` of each window, with given values in the padding and in the overhang."""
         overhangs = [(0, self.overhang(n, k)) for k, n in enumerate(images.shape[1:-1])]
-        images = pad(images, [(p, p) for p in self.padding], fill=padded)
+        images = pad(packed(images), [(p, p) for p in self.padding], fill=padded)
         patches = slide(pad(images, overhangs, fill=beyond), *self[:2], self.dilation)
-        return op(patches, axis=(2, 4)[: len(self.kernel)], keepdims=False)
+        # With the places in a window first, NumPy reduces whole images at a time, not pairs.
+        inner = (2, 4)[: len(self.kernel)]
+        order = (*inner, *(k for k in range(patches.ndim) if k not in inner))
+        stacked = packed(apply(permuted, (patches,), {"axes": order}))
+        return op(stacked, axis=tuple(range(len(inner))), keepdims=False)
 
 
 def _pool(

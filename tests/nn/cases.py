@@ -94,6 +94,8 @@ LAYERS = [
     case("Conv2d", 4, 3, 1, bias=False).on(images[0]),
     case("Conv2d", 4, 2, (3, 2), stride=(2, 3), padding=(1, 2), dilation=(2, 1)).on(images),
     case("Conv2d", 4, 8, 2, groups=4).on(images),
+    case("Conv2d", 4, 4, (2, 3), stride=(3, 2), padding=1, dilation=(2, 1), groups=4).on(images),
+    case("Conv1d", 4, 4, 1, groups=4).on(signals),
     case("Conv2d", 4, 2, (2, 3), padding="same", dilation=(3, 1)).on(images),
     *(
         case("Conv2d", 4, 1, 3, padding=(2, 5), padding_mode=mode).on(images)
