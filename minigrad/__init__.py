@@ -24,26 +24,12 @@ from minigrad.tensor.creation import (
     zeros,
     zeros_like,
 )
-from minigrad.transforms import (
-    checkpoint,
-    custom_vjp,
-    grad,
-    hessian,
-    hvp,
-    jacobian,
-    jvp,
-    value_and_grad,
-    vjp,
-    vmap,
-)
 
 __all__ = [
     "Tensor",
     "arange",
     "array",
     "asarray",
-    "checkpoint",
-    "custom_vjp",
     "empty",
     "empty_like",
     "eye",
@@ -51,21 +37,13 @@ __all__ = [
     "from_dlpack",
     "full",
     "full_like",
-    "grad",
-    "hessian",
-    "hvp",
     "identity",
-    "jacobian",
-    "jvp",
     "linalg",
     "linspace",
     "no_grad",
     "ones",
     "ones_like",
     "ops",
-    "value_and_grad",
-    "vjp",
-    "vmap",
     "zeros",
     "zeros_like",
 ]
@@ -74,7 +52,9 @@ _numpy, fft, linalg = Namespace(), Namespace("fft"), Namespace("linalg")
 
 # Loaded on first use, so that `import minigrad` costs little more than NumPy.
 _PACKAGES = {"data", "distributed", "nn", "optim", "random", "testing", "viz"}
+_TRANSFORMS = ("grad", "value_and_grad", "vjp", "jvp", "jacobian", "hessian", "hvp", "vmap")
 _HOMES = {
+    **dict.fromkeys((*_TRANSFORMS, "checkpoint", "custom_vjp"), "transforms"),
     "detect_anomaly": "viz",
     "draw": "viz",
     "fit": "training",

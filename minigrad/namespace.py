@@ -36,7 +36,8 @@ class Namespace:
 
     def __dir__(self) -> list[str]:
         own = {path.rpartition(".")[2] for path in OPERATIONS}
-        return sorted(name for name in own | self._numpy_names().keys() if hasattr(self, name))
+        names = own | self._numpy_names().keys()
+        return sorted(name for name in names if name[0] != "_" and hasattr(self, name))
 
     def _numpy_names(self) -> dict[str, Any]:
         return vars(getattr(np, self._module) if self._module else np)

@@ -182,6 +182,8 @@ def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
 def copy(a: Array, order: str = "K") -> Array:
     """An independent array with the same values, through which gradients flow."""
     a = asarray(a)
+    if not a.shape:  # np.copy turns a scalar into an array
+        a = a[...]
     if order == "F":
         return copy(a.T, "C").T
     if order == "C" and not innermost(a).flags.c_contiguous:

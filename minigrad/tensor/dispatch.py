@@ -79,6 +79,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, args: Any, kwargs: dict[str, Any]) 
     if operation and not kwargs:
         return operation(*args)
     unknown = kwargs.keys() - {"out", "where", "dtype", "casting", "order", "subok"}
+    if operation and ufunc.signature:  # such as matmul or vecdot, which take what functions do
+        return call_function(ufunc, args, kwargs, f"np.{ufunc.__name__}")
     if not operation or unknown or ufunc.nout > 1:
         given = f" with {', '.join(kwargs)}=" if operation else ""
         return _without_gradient(f"the ufunc {ufunc.__name__}{given}", ufunc, args, kwargs)
@@ -86,7 +88,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, args: Any, kwargs: dict[str, Any]) 
     (out,), mask, dtype = kwargs.get("out", (None,)), kwargs.get("where", True), kwargs.get("dtype")
     if dtype is not None and np.dtype(dtype) != bool:
         args = [astype(x, dtype, copy=False) for x in args]
-    if mask is not True and not ufunc.signature:
+    if mask is not True:
         # Entries that are left out must raise no warning, so they are computed on ones.
         args = [x if isinstance(x, int | float) else where(mask, x, True) for x in args]
     result = operation(*args)

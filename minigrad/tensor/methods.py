@@ -128,7 +128,8 @@ class Methods(Protocols):
 
     def copy(self, order: str = "C") -> Self:
         """An independent tensor with the same values, through which gradients flow."""
-        return elementwise.copy(self, order)  # type: ignore[no-any-return]
+        copied = elementwise.copy(self, order) if self.shape else self.astype(self.dtype)
+        return copied  # type: ignore[no-any-return]
 
     def compress(self, condition: Any, axis: int | None = None) -> Any:
         """The slices along an axis where the condition holds."""

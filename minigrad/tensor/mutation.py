@@ -62,7 +62,7 @@ class Mutation(Operators):
     def _is_array(self) -> bool:
         """Does this tensor with no axes stand for an array, rather than for a NumPy scalar?"""
         value = innermost(self)
-        made_so = self.level.rank <= 0 and type(value) is np.ndarray
+        made_so = type(value) is np.ndarray and not value.shape
         return made_so or self.version > 0 or self.is_parameter
 
     def __setitem__(self, index: Any, values: Any) -> None:

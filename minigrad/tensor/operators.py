@@ -110,8 +110,8 @@ class Operators(Methods):
     def __rdivmod__(self, other: Any) -> tuple[Self, Self]:
         return other // self, other % self
 
-    def __round__(self, decimals: int = 0) -> Any:
-        return np.round(self, decimals)
+    def __round__(self, decimals: int | None = None) -> Any:
+        return round(self.item()) if decimals is None else np.round(self, decimals)
 
     __pos__ = _plain(ops.positive)
     __abs__, __invert__ = _plain(ops.absolute), _plain(ops.invert)

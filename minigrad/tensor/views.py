@@ -109,6 +109,8 @@ def cut(base: Tensor, op: Primitive, params: Params) -> Array:
     out = base.level.process(take_copy if filling else op, (base,), params)
     if not isinstance(out, Tensor) or (op is take_at and _is_copy(out, params["index"])):
         return out
+    if not base.shape and not base._is_array():  # a NumPy scalar has no views
+        return out
     if op is reshaped and not _reshapes_in_place(base, root, params):
         return out
     return View(base, op, params, out)

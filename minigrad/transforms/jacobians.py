@@ -36,7 +36,9 @@ def _basis(arrays: Sequence[Array]) -> list[Array]:
     ]
 
 
-def _by_columns(f: Callable[..., Any], primals: list[Any], has_aux: bool) -> Blocks:
+def _by_columns(
+    f: Callable[..., Any], primals: list[Any], has_aux: bool, symmetric: bool = False
+) -> Blocks:
     leaves, in_tree = flatten(primals)
     inputs, aux = [asarray(x) for x in leaves], list[Any]()
 
@@ -45,7 +47,9 @@ def _by_columns(f: Callable[..., Any], primals: list[Any], has_aux: bool) -> Blo
         return rates
 
     def block(columns: Array, x: Array) -> Array:
-        columns = np.moveaxis(columns, 0, -1).reshape(columns.shape[1:] + x.shape)
+        # The columns of a symmetric block can serve as its rows, which spares a transposition.
+        place = -1 - x.ndim if symmetric and len(inputs) == 1 else -1
+        columns = np.moveaxis(columns, 0, place).reshape(columns.shape[1:] + x.shape)
         return columns if columns.dtype.kind == "c" else columns.astype(x.dtype, copy=False)
 
     outputs, out_tree = flatten(vmap(column)(*_basis(inputs)))
@@ -126,13 +130,13 @@ def hessian(
     f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
     """A function that returns the second derivatives, of shape `f(x).shape + 2 * x.shape`."""
-    return _matrix(_of_real_by_columns, jacobian(f, argnums, has_aux), argnums, has_aux)
+    return _matrix(_of_derivative, jacobian(f, argnums, has_aux), argnums, has_aux)
 
 
-def _of_real_by_columns(f: Callable[..., Any], primals: list[Any], has_aux: bool) -> Blocks:
+def _of_derivative(f: Callable[..., Any], primals: list[Any], has_aux: bool) -> Blocks:
     if any(asarray(x).dtype.kind == "c" for x in flatten(primals)[0]):
         raise TypeError("hessian needs real arguments; pass real and imaginary parts separately")
-    return _by_columns(f, primals, has_aux)
+    return _by_columns(f, primals, has_aux, symmetric=True)
 
 
 def hvp(f: Callable[..., Any], primals: Any, tangents: Any) -> Any:

@@ -12,13 +12,13 @@ def eager(f):
     return f
 
 
-def compiled(f):
+def compiled(f, replays=True):
     """`f` through jit. The result is that of a second call, which replays the first one's trace."""
     fast = mg.jit(f)
 
     def twice(*args):
         with warnings.catch_warnings():
-            warnings.simplefilter("error", UserWarning)
+            warnings.simplefilter("error" if replays else "ignore", UserWarning)
             fast(*args)
             return fast(*args)
 

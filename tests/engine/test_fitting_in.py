@@ -2,13 +2,14 @@
 
 import copy
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
 import scipy.sparse
 
 import minigrad as mg
-from tests.engine.helpers import both_ways, by_backward, close, differences, each_mode
+from tests.engine.helpers import both_ways, by_backward, close, compiled, differences, each_mode
 
 X = np.array([[0.5, -1.5, 2.0], [3.0, 0.25, -0.75]])
 MASK = np.array([[True, False, True], [True, True, False]])
@@ -45,7 +46,9 @@ CALLS = {
     "sort": changed(lambda y: y.sort()),
     "put": changed(lambda y: y.put([0, 4, 5], y[1, :2] ** 2)),
     "flat": changed(lambda y: y.flat.__setitem__(slice(None, None, 4), y.flat[-1] * y.T.flat[1])),
-    "methods": lambda x: x.take([0], 1).repeat(2, 1).trace() * x.diagonal() + x.round(1).sum(),
+    "methods": lambda x: (
+        x.take([0], 1).repeat(2, 1).trace() * x.diagonal() + (x / 7).round(1).sum()
+    ),
     "positions": lambda x: x[x.nonzero()][x.argsort(None)] * x.compress([False, True], 0).sum(),
     "builtins": lambda x: sum(abs(x)) * max(x[0]) + divmod(x, 0.7)[1],
     "sparse": lambda x: SPARSE @ x + (x.T @ SPARSE).T + SPARSE.dot(x[:, 0])[:, None],
@@ -53,8 +56,11 @@ CALLS = {
 
 
 @both_ways
-@pytest.mark.parametrize("f", CALLS.values(), ids=CALLS)
-def test_call_forms(f, run):
+@pytest.mark.parametrize("name", CALLS)
+def test_call_forms(name, run):
+    f = CALLS[name]
+    if run is compiled and name in ("positions", "builtins"):  # these look at values
+        run = partial(compiled, replays=False)
     close(run(f)(mg.Tensor(X)).data, f(X))
     close(run(by_backward(f))(X), differences(lambda x: np.sum(f(x)), X), 1e-7)
 

@@ -127,6 +127,31 @@ def test_scalars_are_rebound_and_arrays_are_changed(gradient_of, run):
 
 
 @both_ways
+@pytest.mark.parametrize("gradient_of", [by_backward, by_grad])
+@pytest.mark.parametrize(
+    "number",
+    [
+        lambda x: x[0].T,
+        lambda x: x[0].copy(),
+        lambda x: np.copy(x[0]),
+        lambda x: x[0, ...],
+        lambda x: np.where(True, x[0], 0),
+        lambda x: np.zeros_like(x[0]),
+        lambda x: x[:1].squeeze(),
+    ],
+)
+def test_a_number_is_a_scalar_or_an_array_as_in_numpy(number, gradient_of, run):
+    def f(x):
+        x = x * 1
+        first = alias = number(x)
+        alias += x[1]
+        return first * np.sum(x)
+
+    x = np.array([2.0, 3.0])
+    close(run(gradient_of(f))(x), differences(f, x), 1e-7)
+
+
+@both_ways
 @each_mode
 @pytest.mark.parametrize(
     "make",
@@ -172,7 +197,8 @@ def test_a_view_made_under_no_grad_cannot_cut_the_graph():
 
 # No gradient is dropped in silence
 
-ESCAPES = [float, complex, math.sqrt, np.asarray, np.float64, np.spacing, np.from_dlpack]
+UNKNOWN = np.frompyfunc(math.erf, 1, 1)  # a ufunc that minigrad cannot know
+ESCAPES = [float, complex, math.sqrt, np.asarray, np.float64, UNKNOWN, np.from_dlpack]
 
 
 @pytest.mark.parametrize("escape", ESCAPES)
@@ -188,7 +214,7 @@ def test_escapes_raise_only_while_a_gradient_is_at_stake(escape):
 
 @both_ways
 @each_mode
-@pytest.mark.parametrize("escape", [lambda x: float(x[0]), np.asarray, np.array, np.spacing])
+@pytest.mark.parametrize("escape", [lambda x: float(x[0]), np.asarray, np.array, UNKNOWN])
 def test_escapes_raise_in_every_mode(escape, gradient_of, run):
     with pytest.raises(TypeError, match="gradient"):
         run(gradient_of(lambda x: x * escape(x)))(np.ones(2))

@@ -52,7 +52,7 @@ def hidden_markov(p):
 
 def negative_binomial(p):
     """Ecology: a regression for overdispersed counts."""
-    mu, r = np.exp(FEATURES.dot(p[:3])), np.exp(p[3])
+    mu, r = np.exp(np.dot(FEATURES, p[:3])), np.exp(p[3])
     choose = special.gammaln(COUNTS + r) - special.gammaln(r) - special.gammaln(COUNTS + 1)
     return -np.sum(choose + r * np.log(r / (r + mu)) + special.xlogy(COUNTS, mu / (r + mu)))
 
