@@ -1,0 +1,11 @@
+"""`jit`: trace a function once, and replay it as native code.
+
+dispatch    chooses between a replay, a new trace and the plain function
+recording   runs one call under `trace`, `observer` and `guards`, and assembles its replay
+simplify    removes repeated and dead work from the `program`
+steps       writes the replay: NumPy calls, and stretches of `native` code between them
+"""
+
+from minigrad.compiler.dispatch import JitError, JitWarning, jit
+
+__all__ = ["JitError", "JitWarning", "jit"]

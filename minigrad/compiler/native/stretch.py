@@ -1,0 +1,98 @@
+"""A run of native operations, compiled, and laid out as a plan for the runtime."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from minigrad.compiler.native import llvm, memory, runtime, transposer
+from minigrad.compiler.native.body import SIGNATURE
+from minigrad.compiler.native.ir import F32, F64, Code
+from minigrad.compiler.native.layout import Buffer
+from minigrad.compiler.native.schedule import Schedule
+from minigrad.compiler.program import Program
+
+
+def module(kernels: Sequence[Any], target: llvm.Target) -> str:
+    """The IR of some kernels, which are named k0, k1 and so on."""
+    functions = []
+    for i, kernel in enumerate(kernels):
+        kernel.emit(code := Code(target))
+        code.emit("ret void")
+        functions.append(code.function(SIGNATURE.format(f"k{i}")))
+    text = "\n".join(functions)
+    helpers = [transposer.definition(t, target) for t in (F32, F64) if f"@transpose_{t}" in text]
+    return "\n".join([text, *helpers])
+
+
+class Plan(np.ndarray[Any, Any]):
+    """The words that the runtime reads. It keeps alive the code and memory that they point to."""
+
+    keeps: list[Any]
+
+
+class Stretch:
+    """`call(*inputs, *outputs)` runs the program. An output that has a donor is left out."""
+
+    @np.errstate(all="ignore")  # a constant may overflow float32, as it did when it was traced
+    def __init__(self, program: Program, donors: Sequence[int | None]) -> None:
+        target, engine = llvm.host(), runtime.runtime()
+        schedule = Schedule(program, donors, target)
+        numbers = {
+            kernel: i for i, kernel in enumerate(dict.fromkeys(c.kernel for c in schedule.calls))
+        }
+        library = llvm.Library(module(list(numbers), target), target)
+        self.summary = [f"k{numbers[call.kernel]}: {call.kernel}" for call in schedule.calls]
+        if any(kernel.tasks > 1 for kernel in numbers):
+            engine.pool.start()
+
+        overwritten = {
+            *donors,
+            *range(len(program.inputs), len(program.inputs) + list(donors).count(None)),
+        }
+        addresses = {kernel: library.address(f"k{i}") for kernel, i in numbers.items()}
+        plan = _plan(schedule, overwritten, addresses, engine.pool.size)
+        plan.keeps.append(library)
+        self.call = engine.bind(plan)
+
+
+def _plan(schedule: Schedule, overwritten: set[Any], kernels: dict[Any, int], threads: int) -> Plan:
+    calls = schedule.calls
+    offsets, size = memory.arrange(calls)
+    spacing = memory.padded(max((kernel.scratch for kernel in kernels), default=0))
+    block = memory.workspace(size + spacing * (threads if any(k.tasks > 1 for k in kernels) else 1))
+    start = memory.aligned(block.ctypes.data)
+
+    listed = [array for call in calls for array in call.arrays]
+    constants = {b: np.array(b.data) for b, _ in listed if b.data is not None}
+    shapes = np.array([n for x in schedule.arrays for n in x.shape], np.int64)
+    lists = np.zeros(len(listed), np.int64)
+    external = [(k, b, offset) for k, (b, offset) in enumerate(listed) if b.slot is not None]
+    plan = np.zeros(
+        runtime.HEADER + 4 * len(schedule.arrays) + 3 * (len(external) + len(calls)), np.int64
+    ).view(Plan)
+    plan.keeps = [block, shapes, lists, *constants.values()]
+
+    bases: dict[Buffer, int] = {b: start + offset for b, offset in offsets.items()}
+    bases |= {b: data.ctypes.data for b, data in constants.items()}
+    bases[schedule.flag] = plan.ctypes.data + 8 * runtime.FAILED
+    lists[:] = [bases.get(b, 0) + offset * b.dtype.itemsize for b, offset in listed]
+
+    arrays, shape_at = [], shapes.ctypes.data
+    for i, x in enumerate(schedule.arrays):
+        arrays += [id(np.dtype(x.buffer.dtype.name)), i in overwritten, len(x.shape), shape_at]
+        shape_at += 8 * len(x.shape)
+    list_at, table = lists.ctypes.data, []
+    patches = [
+        word
+        for k, b, offset in external
+        for word in (list_at + 8 * k, b.slot, offset * b.dtype.itemsize)
+    ]
+    for call in calls:
+        table += [kernels[call.kernel], list_at, call.kernel.tasks]
+        list_at += 8 * len(call.arrays)
+    starts = np.cumsum([runtime.HEADER, len(arrays), len(patches), len(table)])
+    plan[:] = [0, start + size, spacing // 8, *starts, *arrays, *patches, *table]
+    return plan

@@ -1,0 +1,114 @@
+"""Watches the Python code of a traced call, for state that it reads and effects that it has."""
+
+from __future__ import annotations
+
+import gc
+import pickle
+import sys
+from types import CodeType, FrameType
+from typing import Any
+
+from minigrad.compiler.guards import Guards, Origin
+from minigrad.compiler.source import Author, author_of_frame
+from minigrad.compiler.trace import Trace
+
+# Modules whose functions and objects depend on the world, or act on it.
+_WORLDLY = {
+    *("time", "random", "_random", "secrets", "uuid", "posix", "nt", "io", "_io", "logging"),
+    *("_socket", "subprocess", "_queue", "queue", "_contextvars", "_sqlite3", "tqdm"),
+}
+_WORLDLY_FUNCTIONS = {"print", "input", "open", "now", "today", "utcnow", "fromfile", "breakpoint"}
+
+
+class Observer:
+    """A profiling hook, in force inside its `with` block."""
+
+    def __init__(self, trace: Trace, guards: Guards) -> None:
+        self.trace, self.guards = trace, guards
+        self.ran: dict[CodeType, Author] = {}
+        self.draws: list[tuple[Any, bytes, Origin]] = []
+        self.importing: FrameType | None = None
+        self.transient = False  # the failure lies with this call's tensors, not with the function
+
+    def __enter__(self) -> Observer:
+        if legacy := sys.modules.get("numpy.random.mtrand"):
+            self.guards.root(legacy._rand, Origin("random", None))
+        self._inspect()
+        self.previous, self.collecting = sys.getprofile(), gc.isenabled()
+        gc.disable()  # or strangers' finalizers would run, and be taken for part of the call
+        sys.setprofile(self._notice)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        sys.setprofile(self.previous if callable(self.previous) else None)
+        if self.collecting:
+            gc.enable()
+        if hasattr(self.previous, "enable"):  # cProfile's hook is no function
+            self.previous.enable()  # type: ignore[union-attr]
+
+    def _notice(self, frame: FrameType, event: str, function: Any) -> None:
+        if self.importing:
+            if event == "return" and frame is self.importing:
+                self.importing = None
+        elif event == "call":
+            if frame.f_code not in self.ran and self.trace.open and not self.trace.computing:
+                self._first_run(frame)
+        elif event == "c_call" and self.ran.get(frame.f_code, Author.ENGINE) is not Author.ENGINE:
+            owner = function.__module__ or type(function.__self__).__module__
+            worldly = owner in _WORLDLY or function.__name__ in _WORLDLY_FUNCTIONS
+            if worldly and not self.trace.computing and function.__name__ != "fspath":
+                self.trace.abandon(f"a call of {function.__name__}()")
+
+    def _first_run(self, frame: FrameType) -> None:
+        module, by = str(frame.f_globals.get("__name__")), author_of_frame(frame)
+        if module.startswith(
+            ("importlib", "_frozen_importlib")
+        ):  # happens once, and needs no replay
+            self.importing = frame
+            return
+        self.ran[frame.f_code] = by
+        if module.partition(".")[0] in _WORLDLY:
+            self.trace.abandon(f"a call into {module}")
+        elif by is Author.USER or (by is Author.LIBRARY and module.partition(".")[0] not in _PURE):
+            self.guards.enter(frame.f_code, frame.f_globals, by)
+            self._inspect()
+
+    def _inspect(self) -> None:
+        """Look at what the walk has just found, before any code can touch it."""
+        guards = self.guards
+        while guards.generators:
+            generator, origin = guards.generators.pop()
+            self.draws.append((generator, pickle.dumps(generator), origin))
+        for origin in guards.iterators:
+            self.trace.abandon(f"the iterator `{origin.name}`", guards.origin_of(origin))
+        if self.trace.open and not all(map(is_settled, guards.tensors[self._seen :])):
+            self.transient = True
+            self.trace.abandon("a tensor from outside that is part of a larger computation")
+        self._seen = len(guards.tensors)
+
+    _seen = 0
+
+    def audit(self) -> None:
+        """After the call: abandon the trace if it drew numbers, or ran code that has no guards."""
+        guards = self.guards
+        for generator, state, origin in self.draws:
+            if pickle.dumps(generator) != state:
+                place = guards.origin_of(origin) or guards.attributes.get(origin.name)
+                self.trace.abandon("a draw from NumPy's random numbers (mg.random compiles)", place)
+        made_here = {
+            inner for code in self.ran for inner in code.co_consts if type(inner) is CodeType
+        }
+        for code, by in self.ran.items():
+            unseen = code not in made_here and code not in guards.functions
+            if by is Author.USER and code.co_freevars and unseen:
+                place = (code.co_filename, code.co_firstlineno)
+                self.trace.abandon(f"the closure {code.co_name}, whose origin is hidden", place)
+
+
+# Their caches and registries change now and then, but never a result.
+_PURE = {"abc", "typing", "functools", "contextlib", "inspect", "enum", "re", "warnings", "copy"}
+
+
+def is_settled(tensor: Any) -> bool:
+    """Is this a constant or a parameter, with no graph behind it and no transform around it?"""
+    return tensor.level.rank == 0 and not (tensor.node and tensor.node.op)

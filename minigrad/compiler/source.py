@@ -1,0 +1,88 @@
+"""Whose code is this, and which names does it use?"""
+
+from __future__ import annotations
+
+import dis
+import os
+import re
+import sys
+import sysconfig
+from enum import Enum
+from functools import lru_cache
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Place = tuple[str, int]
+"""A file and a line."""
+
+
+class Author(Enum):
+    ENGINE = "keeps all of its state in tensors, and tells the trace about them"
+    LIBRARY = "the standard library, or minigrad's layers and optimizers: nobody redefines them"
+    USER = "anything in it may change between calls"
+
+
+_ENGINE = ("core", "ops", "autodiff", "tensor", "transforms", "compiler")
+_LIBRARIES = {"minigrad", "scipy", "pandas", "mpi4py", "tqdm"}
+_STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
+
+
+@lru_cache(maxsize=4096)
+def author(module: str | None) -> Author:
+    """Who wrote the module of this name."""
+    package, _, rest = str(module).partition(".")
+    if package == np.__name__ or (package == "minigrad" and rest.partition(".")[0] in _ENGINE):
+        return Author.ENGINE
+    if package in sys.stdlib_module_names:  # unless a user's file has taken the name
+        file = getattr(sys.modules.get(package), "__file__", None)
+        return Author.LIBRARY if not file or file.startswith(_STANDARD) else Author.USER
+    return Author.LIBRARY if package in _LIBRARIES else Author.USER
+
+
+def author_of_frame(frame: FrameType) -> Author:
+    return author(frame.f_globals.get("__name__"))
+
+
+def users_line() -> Place | None:
+    """The innermost line of the user's that is running now."""
+    frame: Any = sys._getframe()
+    while frame and author_of_frame(frame) is not Author.USER:
+        frame = frame.f_back
+    return (frame.f_code.co_filename, frame.f_lineno) if frame else None
+
+
+class Names(NamedTuple):
+    """What a piece of code can reach, each with the line on which it does."""
+
+    variables: dict[str, int]  # globals and closure variables
+    attributes: dict[str, int]
+    assigned: set[str]
+    modules: set[str]  # imported inside the function
+    reflective: bool  # it computes the names of attributes
+
+
+@lru_cache(maxsize=1024)
+def names_in(code: CodeType) -> Names:
+    steps = list(dis.get_instructions(code))
+    names = Names({}, {}, set(), set(), any(_reflects(steps[i : i + 5]) for i in range(len(steps))))
+    for step in steps:
+        name, line = step.argval, (step.positions and step.positions.lineno) or code.co_firstlineno
+        if step.opname == "IMPORT_NAME":
+            names.modules.update((name, name.partition(".")[0]))
+        elif step.opname.endswith(("_GLOBAL", "_NAME", "_DEREF")):
+            names.variables[name] = line
+        elif step.opcode in dis.hasname or (type(name) is str and name.isidentifier()):
+            names.attributes[name] = line  # a string may be on its way to getattr
+        if step.opname in ("STORE_GLOBAL", "DELETE_GLOBAL"):
+            names.assigned.add(name)
+    return names
+
+
+def _reflects(steps: list[dis.Instruction]) -> bool:
+    name = steps[0].argval if steps[0].opcode in dis.hasname else None
+    if name == "getattr":  # harmless in the form getattr(x, "name")
+        form = " ".join(step.opname for step in steps[1:])
+        return not re.match(r"LOAD_FAST\w* (LOAD_CONST ){1,2}(PRE)?CALL", form)
+    return name in ("vars", "__dict__", "attrgetter", "asdict", "astuple", "getmembers")
