@@ -18,9 +18,17 @@ from minigrad.ops.reductions import restore_axes, summed
 from minigrad.ops.shapes import Shape
 
 
+def _real(output: Array) -> Array:
+    """A model's output as floats, of 32 bits at least: sums in float16 overflow too soon."""
+    output = floating(output)
+    if output.dtype.kind == "c":
+        raise TypeError("a loss takes real numbers; give it abs(output - target) and zeros")
+    return output if output.dtype.itemsize >= 4 else output.astype(np.float32)
+
+
 def _pair(output: Array, target: Array) -> tuple[Array, Array]:
     """Both in the output's dtype. Broadcasting would compare each output with every target."""
-    output = floating(output)
+    output = _real(output)
     target = like(target, output)
     if output.shape != target.shape:
         raise ValueError(
@@ -47,11 +55,7 @@ def _reduce(losses: Array, reduction: str) -> Array:
 
 
 def _sum_of_squares(a: Array, y: Array, divisor: int) -> Array:
-    if a.dtype.kind == "c":
-        raise TypeError("a loss takes real numbers; give it abs(output - target) and zeros")
     d = a - y
-    if d.dtype == np.float16:  # the sum would overflow long before the mean
-        return (np.square(d.astype(np.float32)).sum() / divisor).astype(d.dtype)
     return summed(d * d, axis=tuple(range(d.ndim)), keepdims=False) / divisor
 
 
@@ -290,7 +294,7 @@ def cross_entropy(
         axis: where the classes are, if not on axis 1; -1 suits (batch, time, classes).
     """
     fraction(label_smoothing=label_smoothing)
-    z = floating(logits)
+    z = _real(logits)
     k = _class_axis(z, axis)
     if z.shape[k] == 1:
         raise ValueError(
@@ -310,7 +314,7 @@ def nll_loss(
     reduction: str = "mean",
 ) -> Array:
     """The negative log-likelihood: `cross_entropy` for outputs that `log_softmax` has made."""
-    z = floating(log_probabilities)
+    z = _real(log_probabilities)
     k = _class_axis(z, None)
     losses = _expectation(_targets(z, labels, k, weight, ignore_index, reduction, 0), -z)
     return losses.sum(k if reduction == "none" else None)

@@ -45,6 +45,12 @@ def test_unsigned_integers_do_not_wrap_around():
     assert nn.mse_loss(np.uint8([0]), np.uint8([200])) == 40_000
 
 
+def test_a_large_float16_batch_does_not_overflow():
+    z = np.ones((100_000, 2), np.float16)
+    assert nn.mse_loss(z, 3 * z) == 4 and nn.l1_loss(z, 3 * z) == 2
+    assert nn.cross_entropy(z, np.zeros(len(z), int)) == pytest.approx(math.log(2), rel=1e-5)
+
+
 def test_a_masked_class_costs_nothing(evaluate):
     value, gradient = evaluate(nn.cross_entropy, [[1, 1, -np.inf]], [[0.25, 0.75, 0]])
     assert value == pytest.approx(math.log(2))
