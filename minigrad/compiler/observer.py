@@ -111,4 +111,6 @@ _PURE = {"abc", "typing", "functools", "contextlib", "inspect", "enum", "re", "w
 
 def is_settled(tensor: Any) -> bool:
     """Is this a constant or a parameter, with no graph behind it and no transform around it?"""
+    if tensor.level.rank < 0:  # left over from an earlier trace, and by now a plain array
+        return not tensor.level.open
     return tensor.level.rank == 0 and not (tensor.node and tensor.node.op)

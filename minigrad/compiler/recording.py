@@ -68,6 +68,10 @@ class Recording:
             _unbox(
                 gc.get_objects() if trace.failure else [owner for owner, _ in trace.writes], trace
             )
+            for holder in self.guards.holders() if trace.failure else ():
+                for key in range(len(holder)) if type(holder) is list else list(holder):
+                    if trace.owns(holder[key]) or type(holder[key]) is tuple:
+                        holder[key] = mapped(self._real, holder[key])
         return mapped(self._real, result)
 
     def _real(self, x: Any) -> Any:

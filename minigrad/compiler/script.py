@@ -27,7 +27,7 @@ class Script:
 
     def __init__(self) -> None:
         self.lines: list[str] = []
-        self.scope: dict[str, Any] = {}
+        self.scope: dict[str, Any] = {"__name__": __name__}
         self._names: dict[int, str] = {}
 
     def name(self, x: Any) -> str:
