@@ -91,6 +91,7 @@ def trajectory(case, wrapper):
     for scale in (1, 0.9, 0.8):
         first, *rest = case.inputs
         seen += step(first * scale if first.dtype == float else first, *rest)
+    assert not hasattr(step, "compiled") or step.compiled.traces == 1
     return [mg.Tensor(x).numpy() for x in seen] + list(layer.state_dict().values())
 
 

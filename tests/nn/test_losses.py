@@ -23,7 +23,9 @@ def evaluate(request):
         if request.param == "compiled":
             f = mg.jit(f, strict=True)
             f(*args)
-        return f(*args)
+        result = f(*args)
+        assert request.param == "eager" or f.compiled.traces == 1
+        return result
 
     return run
 

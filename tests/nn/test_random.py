@@ -80,6 +80,7 @@ def test_compiled_draws_are_the_eager_ones_and_follow_a_new_seed():
         for n in (1, 2):
             mg.seed(n)
             runs[-1] += [f() for _ in range(3)]
+    assert f.compiled.traces == 1
     for eager, compiled in zip(*runs):
         np.testing.assert_equal(compiled[:-1], eager[:-1])
         np.testing.assert_allclose(compiled[-1], eager[-1], atol=1e-5)
