@@ -95,7 +95,7 @@ def chart(results, path):
     colours = ["#2a78b5" if height >= 1 else "#c8553d" for height in heights]
     bars = axes.barh([case["name"] for case in cases], heights, color=colours, height=0.65)
     labels = [f"{height:.1f}× {rival}" for height, rival in zip(heights, rivals)]
-    axes.bar_label(bars, labels, padding=4, fontsize=9, backgroundcolor="white")
+    axes.bar_label(bars, labels, padding=7, fontsize=9, backgroundcolor="white")
     axes.axvline(1, color="0.25", linewidth=1, linestyle=":")
     axes.invert_yaxis()
     axes.margins(x=0.25)
