@@ -70,7 +70,7 @@ def _parse(x: Array, index: Any) -> tuple[Template, list[Array]]:
     if arrays and any(masks := [_is_mask(item) for item in items]):
         # Positions have forgotten their mask's shape, so let NumPy check it.
         raw = [concrete(asarray(k), "a mask") if m else k for k, m in zip(items, masks)]
-        blank = [np.zeros(np.shape(k), np.intp) if isinstance(k, Box) else k for k in raw]
+        blank = [np.zeros(k.level.shape(k), np.intp) if isinstance(k, Box) else k for k in raw]
         np.empty(x.shape, dtype=[])[tuple(blank)]
     return template, arrays
 

@@ -18,7 +18,7 @@ Shape = tuple[int, ...]
 Layout = tuple[Shape, Shape]  # the axes to transpose to, and then the shape to reshape to
 SHORT_ROW = 128
 FEW_ROWS = 64
-_add: Any = np.add.reduce
+LARGE = 4096
 
 # A graph frees all its arrays at once. glibc would hand that memory back to the system, and the
 # next step would fault each page in again. It keeps more once it has seen a large block freed, so
@@ -46,11 +46,20 @@ def _ones(length: int, dtype: Any) -> Array:
     return np.ones(length, dtype)
 
 
+def _reduce(ufunc: Any, x: Array, axis: Shape, keepdims: bool) -> Array:
+    """Axes that lie apart, as in pooling, go one at a time. The outer ones have the longer rows."""
+    if x.size <= LARGE or not axis or axis[-1] - axis[0] < len(axis) or x.dtype.char not in "fd":
+        return ufunc.reduce(x, axis, keepdims=keepdims)
+    for k in axis:
+        x = ufunc.reduce(x, k, keepdims=True)
+    return x if keepdims else x.squeeze(axis)
+
+
 def add_up(x: Array, axis: Shape, keepdims: bool) -> Array:
     """`np.add.reduce`. Short rows are summed as a product with a vector of ones."""
     plan = _as_matrix(x.shape, axis, keepdims)
     if plan is None or x.dtype.char not in "fd" or not x.flags.c_contiguous:
-        return _add(x, axis, keepdims=keepdims)
+        return _reduce(np.add, x, axis, keepdims)
     along, rows, columns, shape = plan
     x = x.reshape(rows, columns)
     return (x.dot(_ones(columns, x.dtype)) if along else _ones(rows, x.dtype).dot(x)).reshape(shape)
@@ -60,7 +69,7 @@ def extreme(ufunc: np.ufunc, x: Array, axis: Shape, keepdims: bool) -> Array:
     """`ufunc.reduce`, for the maximum or minimum. Short rows are first turned into long ones."""
     plan = _as_matrix(x.shape, axis, keepdims)
     if plan is None or not plan[0] or not x.flags.c_contiguous:
-        return ufunc.reduce(x, axis, keepdims=keepdims)
+        return _reduce(ufunc, x, axis, keepdims)
     _, rows, columns, shape = plan
     x, step = x.reshape(rows, columns), 2**15 // columns  # so that a block stays in the cache
     blocks = [ufunc.reduce(x[k : k + step].T.copy()) for k in range(0, rows, step)]
@@ -88,7 +97,7 @@ def add_rows(x: Array, rows: Array, values: Array) -> None:
 
 def matrices(by_rows: Layout, by_columns: Layout, x: Array) -> Array:
     """`x` as a stack of matrices. If that takes a copy, it is stored whichever way is quicker."""
-    if x.size > 4096 and not x.flags.forc and _run(x, by_columns[0]) > _run(x, by_rows[0]):
+    if x.size > LARGE and not x.flags.forc and _run(x, by_columns[0]) > _run(x, by_rows[0]):
         return x.transpose(by_columns[0]).reshape(by_columns[1]).mT
     return x.transpose(by_rows[0]).reshape(by_rows[1])
 

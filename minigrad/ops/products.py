@@ -101,8 +101,8 @@ def _contract(a: Array, b: Array, labels: Labels, absorbing: bool = False) -> Ar
     for infinity in (np.inf, -np.inf):
         reached = meets(a > 0, b == infinity) | meets(a < 0, b == -infinity)
         mended = np.where(reached, mended + infinity, mended)
-    mended = np.where(np.isnan(z) & ~meets(a != 0, np.isnan(b)), mended, z)
-    return mended[()]
+    repaired = np.isnan(z) & ~meets(a != 0, np.isnan(b))
+    return asarray(np.where(repaired, mended, z))[()]
 
 
 contract: Product = Product("contract", _contract, lambda a, b, labels, absorbing=False: labels)

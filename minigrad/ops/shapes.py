@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 import minigrad.ops.kernels as kernels
 from minigrad.core import Array, Linear, Rearranging, apply, asarray, innermost, operation
@@ -44,17 +44,26 @@ def _split(g: Array, out: Array, *parts: Array, axis: int) -> list[Array]:
     return [g[(slice(None),) * axis + (slice(*ends),)] for ends in itertools.pairwise(edges)]
 
 
+def _roll(x: Array, by: int, axis: int) -> Array:
+    before, edge = (slice(None),) * axis, -by % (x.shape[axis] or 1)
+    return np.concatenate([x[(*before, slice(edge, None))], x[(*before, slice(edge))]], axis)
+
+
 def _windows(x: Array, axis: int, size: int, step: int, dilation: int) -> Array:
-    spans = sliding_window_view(x, (size - 1) * dilation + 1, axis)
-    picked = spans[
-        (slice(None),) * axis + (slice(None, None, step), ..., slice(None, None, dilation))
-    ]
-    return np.moveaxis(picked, -1, axis + 1)
+    count, stride = (x.shape[axis] - (size - 1) * dilation - 1) // step + 1, x.strides[axis]
+    if count < 1 or step < 1 or dilation < 1:
+        raise ValueError(f"no window of size {size} fits axis {axis} of shape {x.shape}")
+    shape = (*x.shape[:axis], count, size, *x.shape[axis + 1 :])
+    strides = (*x.strides[:axis], step * stride, dilation * stride, *x.strides[axis + 1 :])
+    return as_strided(x, shape, strides, writeable=False)
 
 
 def _overlap_add(x: Array, axis: int, length: int, step: int, dilation: int) -> Array:
     before, (count, size) = (slice(None),) * axis, x.shape[axis : axis + 2]
-    total = np.zeros((*x.shape[:axis], length, *x.shape[axis + 2 :]), x.dtype)
+    shape = (*x.shape[:axis], length, *x.shape[axis + 2 :])
+    if (step, dilation, length) == (size, 1, count * size):  # the windows tile the axis
+        return x.reshape(shape)
+    total = np.zeros(shape, x.dtype)
     for k in range(size):
         places = slice(k * dilation, k * dilation + (count - 1) * step + 1, step)
         total[(*before, places)] += x[(*before, slice(None), k)]
@@ -89,6 +98,13 @@ broadcast = Rearranging(
 )
 joined = Linear(
     "concatenate", lambda *parts, axis: np.concatenate(parts, axis), joint=_split, batch=along_axes
+)
+rolled: Linear = Linear(
+    "roll",
+    _roll,
+    lambda g, z, x, by, axis: rolled(g, by=-by, axis=axis),
+    transparent=True,
+    batch=along_axes,
 )
 
 windows: Rearranging = Rearranging(

@@ -9,6 +9,7 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable
+from numbers import Number
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
@@ -48,6 +49,11 @@ def _binary(op: Elementwise, compute: Callable[..., Array], reflected: bool = Fa
             elif isinstance(other, Box) and other.level is level:
                 args, parents = (self.value, other.value), (self.node, other.node)
         if parents is None or not (parents[0] or parents[1]):
+            if op is ops.multiply and (isinstance(other, np.matrix) or hasattr(other, "tocsr")):
+                raise TypeError(
+                    f"`*` with a {type(other).__name__} may mean either product; write `@`, or "
+                    "convert it to an array"
+                )
             return op(other, self) if reflected else op(self, other)
         if reflected:
             args, parents = args[::-1], parents[::-1]
@@ -76,7 +82,11 @@ def _matmul(a: Any, b: Any) -> Array:
 
 
 def _comparison(op: Elementwise) -> Callable[..., Any]:
-    return lambda self, other: NotImplemented if isinstance(other, str | None) else op(self, other)
+    def method(self: Operators, other: Any) -> Any:
+        numeric = hasattr(other, "__array__") or isinstance(other, Number | list | tuple | range)
+        return op(self, other) if numeric else NotImplemented
+
+    return method
 
 
 class Operators(Methods):

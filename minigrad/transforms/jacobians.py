@@ -46,15 +46,17 @@ def _by_columns(
         _, rates, *aux[:] = jvp(f, primals, unflatten(in_tree, tangents), has_aux)
         return rates
 
-    def block(columns: Array, x: Array) -> Array:
+    def block(columns: Array, x: Array, span: slice) -> Array:
+        columns, shape = columns if len(inputs) == 1 else columns[span], columns.shape[1:] + x.shape
         # The columns of a symmetric block can serve as its rows, which spares a transposition.
-        place = -1 - x.ndim if symmetric and len(inputs) == 1 else -1
-        columns = np.moveaxis(columns, 0, place).reshape(columns.shape[1:] + x.shape)
+        place = columns.ndim - 1 - (x.ndim if symmetric and len(inputs) == 1 else 0)
+        columns = np.moveaxis(columns, 0, place) if place else columns
+        columns = columns if columns.shape == shape else columns.reshape(shape)
         return columns if columns.dtype.kind == "c" else columns.astype(x.dtype, copy=False)
 
     outputs, out_tree = flatten(vmap(column)(*_basis(inputs)))
     spans = _spans(inputs)
-    return [[block(y[span], x) for x, span in zip(inputs, spans)] for y in outputs], out_tree, aux
+    return [[block(y, x, span) for x, span in zip(inputs, spans)] for y in outputs], out_tree, aux
 
 
 def _by_rows(value: Any, pull_back: Callable[..., Any], aux: list[Any]) -> Blocks:

@@ -20,7 +20,9 @@ def compiled(f, replays=True):
         with warnings.catch_warnings():
             warnings.simplefilter("error" if replays else "ignore", UserWarning)
             fast(*args)
-            return fast(*args)
+            result = fast(*args)
+        assert not replays or fast.compiled.traces == 1
+        return result
 
     return twice
 

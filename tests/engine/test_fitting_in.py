@@ -65,12 +65,12 @@ def test_call_forms(name, run):
     close(run(by_backward(f))(X), differences(lambda x: np.sum(f(x)), X), 1e-7)
 
 
-@pytest.mark.parametrize("shape", [(300, 5), (70, 3, 4), (3, 70, 4), (9000, 7)])
+@pytest.mark.parametrize("shape", [(300, 5), (70, 3, 4), (30, 70, 4), (9000, 7)])
 @pytest.mark.parametrize("reduce", [np.sum, np.max, np.min])
 def test_reductions_of_many_short_rows(reduce, shape):
     x = np.random.default_rng(0).normal(size=shape)
     x.flat[[3, 50, 100]] = np.nan, np.inf, -np.inf
-    for axis in 0, 1, -1, (0, 1), (-2, -1), ():
+    for axis in 0, 1, -1, (0, 1), (-2, -1), (0, x.ndim - 1), ():
         with np.errstate(invalid="ignore"):
             close(reduce(mg.Tensor(x), axis, keepdims=True).data, reduce(x, axis, keepdims=True))
             close(reduce(mg.Tensor(x), axis).data, reduce(x, axis))
@@ -113,6 +113,17 @@ def test_numpys_names():
     assert {"abs", "sigmoid", "jit", "zeros", "pi"} <= set(dir(mg))
     assert "solve" in dir(mg.linalg)
     assert not hasattr(mg, "savetxt")
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_a_star_that_means_the_matrix_product_is_refused():
+    for matrix in np.matrix(np.eye(2)), scipy.sparse.csr_matrix(np.eye(2)):
+        with pytest.raises(TypeError, match="write `@`"):
+            matrix * mg.ones((2, 2))
+
+
+def test_a_tensor_is_unequal_to_what_is_no_array():
+    assert mg.ones(2) not in [None, "ones", object()]
 
 
 def test_repr():

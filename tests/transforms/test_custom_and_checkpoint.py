@@ -7,6 +7,7 @@ import pytest
 import scipy.linalg
 
 import minigrad as mg
+from minigrad import nn
 from tests.engine.helpers import both_ways, by_backward, close, differences, each_mode
 
 X = np.array([0.3, -1.2, 2.0])
@@ -131,6 +132,22 @@ def test_a_checkpoint_keeps_draws_and_old_values():
     cost.backward()
     close(w.grad, 2 * (2 + draw))
     assert len(draws) == 1
+
+
+@both_ways
+def test_a_checkpoint_around_layers_with_randomness_and_state(run):
+    def train(wrapper):
+        mg.seed(0)
+        net = nn.Sequential(nn.Linear(3, 80), nn.BatchNorm1d(80), nn.Dropout(0.5), nn.Tanh())
+
+        def step(x):
+            np.sum(wrapper(net)(x) ** 2).backward()
+
+        run(step)(np.outer(X, X).astype(np.float32))
+        return [*(p.grad for p in net.parameters()), *(b.data for b in net.buffers())]
+
+    for found, expected in zip(train(mg.checkpoint), train(lambda net: net), strict=True):
+        close(found, expected, 1e-4)
 
 
 def test_a_checkpoint_sees_an_assignment_to_data():
