@@ -47,6 +47,7 @@ assert np.all(actual < 0) and np.allclose(actual, predicted, rtol=0.15)
 
 # %%
 figure = plt.figure(figsize=(10, 4.2), layout="constrained")
+figure.get_layout_engine().set(wspace=0.08)
 region = {"xlim": (-3.5, 2), "ylim": (-2, 2)}
 viz.plot_valley(valley, path, figure.add_subplot(1, 2, 1, projection="3d"), **region)
 ax = figure.add_subplot(1, 2, 2, xlabel="step", ylabel="fall of the cost, −ΔC", yscale="log")

@@ -23,7 +23,7 @@ def network():
     return nn.Sequential(nn.Linear(64, 30), nn.Sigmoid(), nn.Linear(30, 10), nn.Sigmoid())
 
 
-def train(optimizer, epochs=20, **settings):
+def train(optimizer, epochs=100, **settings):
     net = network()
     rule = optimizer(net.parameters(), lr=3.0, **settings)
     watch = {"validation": (test_images, test_targets), "metrics": ["accuracy"], "progress": False}
@@ -32,16 +32,18 @@ def train(optimizer, epochs=20, **settings):
 
 gd, sgd = train(optim.GD), train(optim.SGD, batch_size=10)
 for history in gd, sgd:
-    print(f"{history.label:3}  test accuracy {history.metrics['accuracy'][-1]:.1%} after 20 epochs")
-assert sgd.loss[1] < gd.loss[-1] and sgd.metrics["accuracy"][-1] > 0.95
+    print(f"{history.label:3}  test accuracy {history.metrics['accuracy'][-1]:.1%} at the end")
+assert sgd.loss[2] < gd.loss[-1] and sgd.metrics["accuracy"][-1] > 0.95
 
 # %% [markdown]
-# Two epochs of SGD do more than twenty of GD. An epoch is not a fair measure, though: one large
-# matrix product costs less than many small ones. So we also let GD run for longer, and use a clock.
-# The first epoch of each run includes compiling its step.
+# Three epochs of SGD do more than a hundred of GD. An epoch is not a fair measure, though: one
+# large matrix product costs less than many small ones. So we let GD run longer, and use a clock.
 
 # %%
-long_gd = train(optim.GD, epochs=400)
+long_gd = train(optim.GD, epochs=600)
+for history in long_gd, sgd:  # the first epoch also compiles the step, so count it as a typical one
+    history.seconds[0] = np.median(history.seconds)
+
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
 viz.plot_history(gd, sgd, ax=left, metric="accuracy").set_title("per epoch")
 viz.plot_history(long_gd, sgd, ax=right, metric="accuracy", x="seconds").set_title("per second")

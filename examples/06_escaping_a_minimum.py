@@ -23,7 +23,7 @@ def cost(w, x=x, y=y):
 
 
 def train(optimizer, seed, epochs, **settings):
-    """The frequency after each update, from a start that the seed picks in the dip near w = 7."""
+    """The frequency after each update, from a start that the seed picks in the dip near w = 6.5."""
     mg.seed(seed)
     w = mg.Tensor(np.random.default_rng(seed).uniform(6, 7.5), requires_grad=True)
     rule, path = optimizer([w], lr=0.5, **settings), [w.item()]
@@ -62,7 +62,7 @@ for name, colour in ("SGD", "#0072b2"), ("GD", "#d55e00"):
     right.plot(runs[name].T, color=colour, alpha=0.3, linewidth=0.8)
     right.plot([], color=colour, label=f"{name}: {escaped[name]} of {len(seeds)} reach w = 3")
 right.set_xlabel("update")
-right.legend(loc="upper right")
+right.legend(loc="lower right", frameon=False)
 plt.show()
 
 # %% [markdown]

@@ -66,8 +66,9 @@ class Detector:
             total = innermost(part)
             if not _anomaly(part):
                 cause = f"adding up gradients, the last of them from {node.op.name}, made"
-                if np.shape(before := self.totals.get(parent.number)) == np.shape(total):
-                    total = total if before is None else total + before
+                before = self.totals.get(parent.number)
+                if before is not None and before.shape == total.shape:
+                    total = total + before
             if found := _anomaly(total):
                 raise _error(
                     f"{cause} {found} in the backward pass",

@@ -33,8 +33,8 @@ def plot_history(*histories: Any, ax: Axes = None, metric: str = "loss", x: str 
             style = {"linestyle": "--" if suffix else "-", "marker": "o" * (len(values) == 1)}
             lines += ax.plot(when, values, color=hue(k), label=name + suffix, **style)
     _finish(ax, x, "cost" if metric == "loss" else metric)
-    values = np.concatenate([values for series in runs for values in series.values()])
-    if metric == "loss" and 0 < 20 * values.min() < values.max():
+    drawn = np.concatenate([values for series in runs for values in series.values()])
+    if metric == "loss" and 0 < 20 * drawn.min() < drawn.max():
         ax.set_yscale("log")
     label_lines(ax, lines, frameon=False)
     return ax

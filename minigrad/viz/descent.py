@@ -82,7 +82,11 @@ def plot_valley(
         tracks[name] = np.where(inside.all(axis=1, keepdims=True), track, np.nan)
     _trace(ax, tracks)
     ax.set(xlabel="x", ylabel="y", zlabel="cost")
-    ax.view_init(elev=38, azim=-62)
+    ax.margins(0)
+    # Look back up the slope, from a little to one side, so that no hill is in front of the paths.
+    run = sum((path[-1] - path[0] for path in named.values()), np.zeros(2)) / np.ptp([x, y], (1, 2))
+    ax.view_init(elev=42, azim=np.degrees(np.arctan2(run[1], run[0])) + 15)
+    ax.set_box_aspect((1, 1, 0.6), zoom=0.92)
     for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
         axis.set_pane_color("white")
         axis.get_major_locator().set_params(nbins=4)
@@ -105,6 +109,8 @@ def animate_descent(
             ball.set_data(*path[: step + 1][-1:].T)
         counter.set_text(f"step {step}")
 
+    ax.figure.draw_without_rendering()
+    ax.figure.set_layout_engine("none")  # or each frame would be laid out anew, and jitter
     steps = np.unique(np.linspace(0, last, 60).round().astype(int))
     film = matplotlib("animation").FuncAnimation(ax.figure, show, steps, interval=100)
     film._repr_html_ = film.to_jshtml

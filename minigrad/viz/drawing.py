@@ -62,6 +62,7 @@ class Picture(Scene):
                 "ranksep": "0.22" if direction == "LR" else "0.02",
                 "nodesep": "0.25",
                 "pad": "0.15",
+                "nslimit": "2",  # unbounded, dot may polish a layout with long edges for minutes
                 "fontname": cards.FONT,
                 "label": cards.legend(kinds, bool(self.flows), self._notes()),
             },
@@ -92,7 +93,7 @@ class Picture(Scene):
         if isinstance(vertex, Operand):
             return None if np.ndim(vertex.value) else self._box(vertex.consumer)
         if vertex not in self.graph.paths:
-            return self.graph.calls.get(vertex)
+            return self.graph.made_in.get(vertex)
         boxes = [self._box(target) for source, target in self.edges if source is vertex]
         lineages = [box.lineage() if box else [] for box in boxes]
         common = [calls[0] for calls in zip(*lineages) if len(set(calls)) == 1]

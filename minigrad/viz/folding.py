@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,14 +11,17 @@ from minigrad.autodiff import Node
 from minigrad.viz.graph import Call, Graph
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Fold:
     """Nodes that are drawn as one: module calls, or with no calls, the gap in a shortened graph."""
 
     calls: list[Call]
     nodes: list[Node] = field(default_factory=list)
-    parameters: list[Node] = field(default_factory=list)
+    parameters: set[Node] = field(default_factory=set)
 
+
+JOINED = 4
+"""The most module calls that are joined into one node."""
 
 Unit = Node | Fold
 Units = dict[Node, Unit]
@@ -30,13 +33,17 @@ def arrange(graph: Graph, fold: Any, max_nodes: int) -> Units:
     if max_nodes < 3:
         raise ValueError(f"max_nodes must be at least 3, but is {max_nodes}")
     units = _fold(graph, _chosen(graph, fold))
-    if fold is None:
-        tallest = max((call.lineage()[0].height for call in graph.calls.values()), default=-1)
-        # A model that is folded whole shows nothing, so the outermost module stays open.
-        for height in range(tallest or 1):
-            if _count(units) > max_nodes:
-                units = _fold(graph, lambda call, height=height: call.height <= height)  # type: ignore[misc]
-        if _count(units) > max_nodes * 3 // 4:
+    if fold is None and graph.calls:
+        # A model that is folded whole shows nothing, so its outermost module stays open.
+        heights = range(max(call.height for call in graph.calls) or 1)
+        for height in heights:
+            # Skip a height that has too many calls to fit, unless it is the last.
+            hopeless = sum(call.height == height for call in graph.calls) > max_nodes
+            if _count(units) > max_nodes and (height == heights[-1] or not hopeless):
+                calls = [call for call in graph.calls if call.height <= height]
+                # Of thousands of calls, only those near the ends will outlast the shortening.
+                units = _fold(graph, {*calls[: 25 * max_nodes], *calls[-25 * max_nodes :]})
+        if max_nodes * 3 // 4 < _count(units) <= max_nodes * JOINED:
             units = _join_activations(units)
     return _shorten(units, max_nodes) if _count(units) > max_nodes else units
 
@@ -45,16 +52,16 @@ def _count(units: Units) -> int:
     return len(set(units.values()))
 
 
-def _chosen(graph: Graph, fold: Any) -> Callable[[Call], bool]:
+def _chosen(graph: Graph, fold: Any) -> set[Call]:
     if fold is None or isinstance(fold, bool):
-        return lambda call: bool(fold) and call.height == 0
-    wanted = list(fold) if isinstance(fold, list | tuple | set) else [fold]
-    calls = {c for call in graph.calls.values() for c in call.lineage()}
-    for item in wanted:
-        if not any(_matches(call, item) for call in calls):
-            paths = sorted({call.path for call in calls if call.path})
+        return {call for call in graph.calls if fold and call.height == 0}
+    chosen: set[Call] = set()
+    for item in fold if isinstance(fold, list | tuple | set) else [fold]:
+        if not (found := {call for call in graph.calls if _matches(call, item)}):
+            paths = sorted({call.path for call in graph.calls if call.path})
             raise ValueError(f"no module in this graph matches fold={item!r}; it has {paths}")
-    return lambda call: any(_matches(call, item) for item in wanted)
+        chosen |= found
+    return chosen
 
 
 def _matches(call: Call, item: Any) -> bool:
@@ -63,43 +70,42 @@ def _matches(call: Call, item: Any) -> bool:
     return isinstance(call.module, item) if isinstance(item, type) else call.module is item
 
 
-def _fold(graph: Graph, folded: Callable[[Call], bool]) -> Units:
+def _fold(graph: Graph, chosen: set[Call]) -> Units:
     units: Units = dict(zip(graph.nodes, graph.nodes))
-    folds: dict[Call, Fold] = {}
-    for node in graph.operations if graph.calls else ():
-        lineage = graph.calls[node].lineage() if node in graph.calls else []
-        if call := next(filter(folded, lineage), None):
-            units[node] = unit = folds.setdefault(call, Fold([call]))
-            unit.nodes.append(node)
-    if not folds:
+    if not chosen:
         return units
+    folds: dict[Call | None, Fold] = {}
+    for call in graph.calls:
+        if call.outer in folds or call in chosen:
+            folds[call] = folds.get(call.outer) or Fold([call])
+    modules = {id(call.module): call.module for call in chosen}
+    owned = {key: {w.node for w in module.parameters()} for key, module in modules.items()}
 
     # A parameter goes into the folds that own it, unless something else uses it too.
     homes: dict[Node, Fold] = {}
-    exposed = {
-        parent for node in graph.operations if units[node] is node for parent in node.parents
-    }
-    modules = {id(call.module): call.module for call in folds}
-    owned = {key: {w.node for w in module.parameters()} for key, module in modules.items()}
-    for call, unit in folds.items():
-        for leaf in dict.fromkeys(p for node in unit.nodes for p in node.parents):
-            if leaf is not None and leaf in owned[id(call.module)]:
-                unit.parameters.append(leaf)
-                homes.setdefault(leaf, unit)
+    exposed: set[Node] = set()
+    for node in graph.operations:
+        if fold := folds.get(graph.made_in.get(node)):
+            units[node] = fold
+            fold.nodes.append(node)
+        for leaf in node.parents:
+            if leaf is None or leaf.op is not None:
+                continue
+            if fold and leaf in owned[id(fold.calls[0].module)]:
+                fold.parameters.add(leaf)
+                homes.setdefault(leaf, fold)
             else:
                 exposed.add(leaf)
-    return units | {leaf: unit for leaf, unit in homes.items() if leaf not in exposed}
+    return units | {leaf: fold for leaf, fold in homes.items() if leaf not in exposed}
 
 
 def _feeds(units: Units, nodes: Iterable[Node]) -> set[tuple[Unit, Unit]]:
-    pairs = ((units[p], units[node]) for node in nodes for p in node.parents if p)
+    pairs = ((units[p], units[node]) for node in nodes for p in node.parents if p and p.op)
     return {(source, target) for source, target in pairs if source is not target}
 
 
 def _join_activations(units: Units) -> Units:
     """Make one node of a layer and the modules without parameters that follow it."""
-    if not any(isinstance(unit, Fold) for unit in units.values()):
-        return units
     uses = Counter(source for source, _ in _feeds(units, units))
     joined: dict[Unit, Fold] = {}
     for unit in dict.fromkeys(units.values()):
@@ -107,7 +113,7 @@ def _join_activations(units: Units) -> Units:
             sources = [source for source, _ in _feeds(units, unit.nodes)]
             if len(sources) == 1 and isinstance(sources[0], Fold) and uses[sources[0]] == 1:
                 layer = joined.get(sources[0], sources[0])
-                if layer.calls[0].outer is unit.calls[0].outer and len(layer.calls) < 4:
+                if layer.calls[0].outer is unit.calls[0].outer and len(layer.calls) < JOINED:
                     layer.calls += unit.calls
                     layer.nodes += unit.nodes
                     joined[unit] = layer

@@ -73,7 +73,7 @@ def _spell(name: str, terms: list[Term], params: Params, args: Sequence[Array], 
     if name in UNSEEN:
         return terms[UNSEEN[name]]
     if name == "multiply":
-        return _product(*terms, same=args[0] is args[1])
+        return _product(first, terms[1], same=args[0] is args[1])
     if name == "gate":
         return _product(first, Term(f"[{terms[1].text}]"), same=False)
     if name == "contract":

@@ -18,7 +18,7 @@ WATCHED = 10_000
 """In a graph of more nodes, the gradients of large intermediate results are not worth the wait."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Call:
     """One call of a module. It made the nodes numbered from `start` up to `result`."""
 
@@ -63,23 +63,38 @@ class Graph:
             self.nodes.append(node)
         self.nodes = self.nodes or [self.root]
 
-        self.calls = _calls(self.operations)
+        self.calls: list[Call] = []  # each comes before those that it made
+        self.made_in: dict[Node, Call] = {}  # the innermost call, for operations that have one
+        self._find_calls()
         self.paths: dict[Node, str] = {}
         self._name_modules(model)
 
+    def _find_calls(self) -> None:
+        call = None
+        for node in reversed(self.operations):
+            while call and call.start > node.number:
+                call = call.outer
+            scope = node.scope
+            while scope:
+                module, start, scope = scope
+                if call is None or call.start < start:  # else it has several results, and is known
+                    self.calls.append(call := Call(module, start, node, call))
+            if call:
+                self.made_in[node] = call
+        for call in reversed(self.calls):
+            if call.outer:
+                call.outer.height = max(call.outer.height, call.height + 1)
+
     def _name_modules(self, model: Any) -> None:
-        calls = list(dict.fromkeys(c for call in self.calls.values() for c in call.lineage()))
-        tops = {id(call.module): call.module for call in calls if call.outer is None}
+        tops = {id(call.module): call.module for call in self.calls if call.outer is None}
         paths: dict[int, str] = {}
         # The largest module comes last, so that its paths, the fullest, prevail.
         modules = sorted(tops.values(), key=lambda module: len(list(module.named_modules())))
         for module in modules if model is None else [*modules, model]:
             paths.update((id(inner), path) for path, inner in module.named_modules())
             self.paths.update((tensor.node, path) for path, tensor in module.named_parameters())
-        for call in calls:
+        for call in self.calls:
             call.path = paths.get(id(call.module), "")
-            for height, outer in enumerate(call.lineage()[::-1]):
-                outer.height = max(outer.height, height)
 
     def name(self, node: Node) -> str | None:
         """The name that the user gave, or else a parameter's path in its module."""
@@ -167,20 +182,3 @@ def _revived(operations: list[Node]) -> list[Node]:
         twin = twins[node] = copy.copy(node)
         twin.released, twin.parents = False, [twins.get(p, p) for p in node.parents]
     return list(twins.values())
-
-
-def _calls(operations: list[Node]) -> dict[Node, Call]:
-    """The innermost module call that each operation was made in, if any."""
-    calls, call = {}, None
-    for node in reversed(operations):
-        while call and call.start > node.number:
-            call = call.outer
-        scope = node.scope
-        while scope:
-            module, start, scope = scope
-            known = call and any(c.module is module and c.start == start for c in call.lineage())
-            if start <= node.number and not known:  # else it only passed the node through
-                call = Call(module, start, node, call)
-        if call:
-            calls[node] = call
-    return calls

@@ -35,6 +35,8 @@ def number(x: Any, digits: int = 4) -> str:
     """A number to a few significant digits, with a true minus sign."""
     if isinstance(x, bool | np.bool_ | int | np.integer):
         return str(x).replace("-", "−")
+    if np.isrealobj(x) and 10**digits - 0.5 <= abs(float(x)) < 1e6:
+        x, digits = round(float(x)), 7  # 126 reads better than 1.3e2
     text = f"{x + 0:.{digits}g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
     return text.replace("-", "−").replace("inf", "∞").replace("nan", "NaN")
 
@@ -72,7 +74,7 @@ def grid(x: Array, most: int = 5) -> list[list[str]] | None:
 
 def shape(x: Array) -> str:
     """A shape such as "10×784", "[3]" for a vector, and nothing for a number."""
-    lengths = getattr(x, "shape", ())
+    lengths: Sequence[int] = getattr(x, "shape", ())
     return f"[{lengths[0]}]" if len(lengths) == 1 else "×".join(map(str, lengths))
 
 

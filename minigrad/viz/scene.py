@@ -58,7 +58,7 @@ class Scene:
             for k, parent in enumerate(node.parents):
                 if parent is None or (source := self.units[parent]) is unit:
                     continue
-                if not (isinstance(unit, Fold) and _owns(unit, source, parent)):
+                if not _is_absorbed(parent, source, unit):
                     self.edges[source, unit].append((node, k))
         fed = {unit for source, unit in self.edges if not _is_leaf(source)}
         shared: dict[int, Operand] = {}
@@ -141,8 +141,8 @@ class Scene:
         if vertex not in self.symbols:
             return Term("…") if parent else notation.literal(plain(node.args[k]))
         symbol = self.symbols[vertex]
-        if parent in self.graph.paths and parent.name is None and node in self.graph.calls:
-            symbol = symbol.removeprefix(self.graph.calls[node].path + ".")
+        if parent in self.graph.paths and parent.name is None and node in self.graph.made_in:
+            symbol = symbol.removeprefix(self.graph.made_in[node].path + ".")
         symbol = notation.printable(symbol if len(symbol) <= 24 else symbol[:23] + "…")
         return Term(symbol, notation.COMPARISON if " " in symbol else notation.ATOM)
 
@@ -168,6 +168,8 @@ def _is_leaf(vertex: Vertex) -> bool:
     return isinstance(vertex, Node) and vertex.op is None
 
 
-def _owns(fold: Fold, source: Unit, parent: Node) -> bool:
-    """Is this a parameter that several folded calls share? Each counts it, and needs no edge."""
-    return isinstance(source, Fold) and parent in fold.parameters
+def _is_absorbed(parent: Node, source: Unit, target: Unit) -> bool:
+    """Is this a parameter that folded calls share? Each counts it, and needs no edge for it."""
+    if parent.op is not None or not isinstance(source, Fold) or not isinstance(target, Fold):
+        return False
+    return bool(source.calls) or parent in target.parameters

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
@@ -26,6 +26,16 @@ from minigrad.viz.rendering import render
 
 MOST_ENTRIES = 6
 """The longest side of a matrix that is written out."""
+
+MOST_BLOCKS = 12
+"""How many arguments of one operation are followed. A `stack` may have thousands."""
+
+OPENING = (
+    "Each box holds its value. The backward pass now visits the operations from the last to the "
+    "first, and asks of each tensor how much the cost changes with it."
+)
+SKIPPING = "The pass goes on in the same way. Raise max_nodes to see more of it."
+CLOSING = "These are what backward() adds to the .grad of each parameter."
 
 
 @dataclass
@@ -60,7 +70,7 @@ def explain(cost: Tensor, model: Any = None, *, max_nodes: int = 80) -> Page:
     picture = Picture(graph, arrange(graph, False, max_nodes), gradients=True)
     svg = render(picture.digraph(), "svg").decode()
     template = Template(files("minigrad.viz").joinpath("walkthrough.html").read_text("utf-8"))
-    steps = "\n".join(Narrator(picture).steps())
+    steps = "\n".join(Narrator(picture).narrate())
     return Page(template.substitute(svg=svg[svg.index("<svg") :], steps=steps, ink=cards.GRADIENT))
 
 
@@ -70,39 +80,43 @@ class Narrator:
     def __init__(self, picture: Picture) -> None:
         self.picture, self.graph = picture, picture.graph
         self.cost = picture.symbols.get(self.graph.root, "C")
-        self.received: dict[Node, list[tuple[Node, Array]]] = {}
+        self.totals: dict[Node, Array] = {}
+        self.sections: list[str] = []
+        self.has_skipped = False
 
-    def steps(self) -> Iterator[str]:
+    def narrate(self) -> list[str]:
         """The sections, in the order of the pass."""
-        root, visits = self.graph.root, []
+        root = self.graph.root
+        opening = _words(OPENING) + _line(_math(self.cost), _array(self.graph.value(root)))
+        self.sections.append(_section("The forward pass is done", opening))
         with np.errstate(all="ignore"), switch_mode(watcher=None):
-            grads = backpropagate({root: self.graph.seed()}, True, lambda *v: visits.append(v))
-        yield _section(
-            "The forward pass is done",
-            _words("Each box holds its value. The backward pass now visits the operations from the "
-                   "last to the first, and asks of each tensor how much the cost changes with it.")
-            + _line(_math(self.cost), _array(self.graph.value(root))),
-        )  # fmt: skip
-        skipped = False
-        for node, g, parts in visits:
-            unit = self.picture.units[node]
-            if unit is node:
-                yield self._visit(node, g, parts)
+            grads = backpropagate({root: self.graph.seed()}, careful=True, visit=self._visit)
+        leaves = [v for v in self.picture.ids if isinstance(v, Node) and v in grads and not v.op]
+        lines = [_line(_math(self._d(leaf)), _array(grads[leaf], "g")) for leaf in leaves]
+        closing, everything = _words(CLOSING) + "".join(lines), " ".join(self.picture.ids.values())
+        return [*self.sections, _section("The gradient is complete", closing, known=everything)]
+
+    def _visit(self, node: Node, g: Array, parts: Sequence[Array]) -> None:
+        units, blocks = self.picture.units, list[str]()
+        for k, (parent, part) in enumerate(zip(node.parents, parts)):
+            if parent is None or part is None:
                 continue
-            for parent, part in zip(node.parents, parts):
-                if parent and part is not None and self.picture.units[parent] is parent:
-                    self.received.setdefault(parent, []).append((node, part))
-            if not skipped:
-                skipped, words = True, "The pass goes on in the same way. Raise max_nodes to see."
-                yield _section("Through the operations not shown", _words(words), *self._ids(unit))
-        leaves = [v for v in self.picture.ids if v in grads and v.op is None]  # type: ignore[union-attr]
-        yield _section(
-            "The gradient is complete",
-            _words("These are what backward() adds to the .grad of each parameter.")
-            + "".join(_line(_math(self._d(leaf)), _array(grads[leaf], "g")) for leaf in leaves),  # type: ignore[arg-type, index]
-            "",
-            " ".join(self.picture.ids.values()),
-        )
+            before = self.totals.get(parent)
+            if units[parent] is parent:
+                self.totals[parent] = part if before is None else before + part
+            if units[node] is node and len(blocks) < MOST_BLOCKS:
+                role = f", as operand {k + 1}" * (node.parents.count(parent) > 1)
+                lines = self._chain_rule(node, k, g, part) + self._sum(parent, before, part)
+                blocks.append(_block(f"Back to {self._symbol(parent)}{role}", lines))
+        if units[node] is node:
+            first = node is self.graph.root
+            heading = "The cost changes one for one with itself" if first else "Incoming gradient"
+            body = _block(heading, _line(_math(self._d(node)), _array(g, "g")))
+            body += "".join(blocks)
+            self.sections.append(_section(self.picture.title(node), body, *self._ids(node)))
+        elif not self.has_skipped:
+            self.has_skipped, title = True, "Through the operations not shown"
+            self.sections.append(_section(title, _words(SKIPPING), *self._ids(units[node])))
 
     def _ids(self, unit: Any) -> tuple[str, str]:
         """The vertex to light, and those whose gradients are known once it has been visited."""
@@ -119,18 +133,6 @@ class Narrator:
     def _d(self, node: Node) -> str:
         return f"∂{self.cost}/∂{self._symbol(node)}"
 
-    def _visit(self, node: Node, g: Array, parts: Sequence[Array]) -> str:
-        first = node is self.graph.root
-        why = "the cost changes one for one with itself" if first else "all of it has arrived"
-        blocks = [_block(f"Incoming gradient: {why}", _line(_math(self._d(node)), _array(g, "g")))]
-        for k, (parent, part) in enumerate(zip(node.parents, parts)):
-            if parent and part is not None and self.picture.units[parent] is parent:
-                self.received.setdefault(parent, []).append((node, part))
-                lines = self._chain_rule(node, k, g, part) + self._sum(parent)
-                role = f", as operand {k + 1}" * (node.parents.count(parent) > 1)
-                blocks.append(_block(f"Back to {self._symbol(parent)}{role}", lines))
-        return _section(self.picture.title(node), "".join(blocks), *self._ids(node))
-
     def _chain_rule(self, node: Node, k: int, g: Array, part: Array) -> str:
         parent, result, terms = node.parents[k], self._symbol(node), self.picture.terms(node)
         assert parent is not None and node.op is not None
@@ -146,8 +148,7 @@ class Narrator:
         slope = formula(node, k, ones, [ONE, Term(result), *terms])
         numbers = [ONE, *(notation.literal(plain(x)) for x in (node.value, *node.args))]
         filled = formula(node, k, ones, numbers) if g.size == 1 else None
-        with np.errstate(all="ignore"):
-            value = node.op.vjp(ones, node.value, node.args, node.params, node.parents, True)[k]
+        value = node.op.vjp(ones, node.value, node.args, node.params, node.parents, True)[k]
         forms = [_math(term.text) for term in (slope, filled) if term]
         product = [_math(f"{d} · {local}")]
         if g.size == 1:
@@ -158,15 +159,12 @@ class Narrator:
         lines = _line(_math(local), *forms, _array(value), note="local")
         return lines + _line(*product, _array(part, "g"), note="passed back")
 
-    def _sum(self, node: Node) -> str:
-        """Where paths meet: the parts that have come so far, and their total."""
-        parts = [part for _, part in self.received[node]]
-        if len(parts) == 1:
+    def _sum(self, node: Node, before: Array, part: Array) -> str:
+        """Where paths meet: what had come so far, the new part, and their total."""
+        if before is None:
             return ""
-        with np.errstate(all="ignore"):
-            before, total = sum(parts[:-1]), sum(parts)
-        terms = f"{_array(before, 'g')} {_math('+')} {_array(parts[-1], 'g')}"
-        return _line(_math(self._d(node)), terms, _array(total, "g"), note="paths meet")
+        terms = f"{_array(before, 'g')} {_math('+')} {_array(part, 'g')}"
+        return _line(_math(self._d(node)), terms, _array(before + part, "g"), note="paths meet")
 
 
 def _jacobian(node: Node, k: int, g: Array) -> Array:

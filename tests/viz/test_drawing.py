@@ -58,7 +58,7 @@ def test_values_and_gradients_show_before_and_after_backward(shown):
 
 
 def test_each_edge_has_its_own_part_of_the_gradient():
-    assert sorted(flow for flow, _ in flows(mg.draw(shared()[1]))) == [9, 9, 9, 12, 130]
+    assert sorted(flow for flow, _ in flows(mg.draw(shared()[1]))) == [9, 9, 9, 12, 126]
 
 
 def test_gradients_can_be_left_out(shown):
@@ -171,7 +171,7 @@ def test_a_long_chain_is_shortened_and_says_so(length, shown):
     graph = mg.draw(reduce(lambda total, _: total + x, range(length), x))
     assert len(kinds(graph)) <= 40
     assert any(f"shortened from {length:,} operations" in text for text in shown(graph))
-    assert f"{length + 1:.4g}".replace("e+0", "e") in shown(graph)
+    assert str(length + 1) in shown(graph)
 
 
 def test_a_wide_graph_is_shortened_too():

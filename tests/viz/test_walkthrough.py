@@ -52,7 +52,11 @@ def test_it_changes_no_gradient():
     assert x.grad == 4
 
 
-ELEMENTWISE = {name: op for name, op in OPERATIONS.items() if type(op) is Elementwise and op.rules}
+ELEMENTWISE = {
+    name: op
+    for name, op in OPERATIONS.items()
+    if type(op) is Elementwise and op.rules and "." not in name
+}
 PYTHON = {"·": "*", "−": "-", "²": "**2", "³": "**3", "^": "**", "[": "(", "]": ")", " = ": " == "}
 
 
@@ -71,7 +75,7 @@ def test_each_formula_evaluates_to_the_derivative(name):
     for x, term in zip(inputs, formulas):
         if x.grad is not None:
             code = term.text
-            for sign, python in (PYTHON | {"≠": "!=", "≥": ">=", "≤": "<="}).items():
+            for sign, python in (PYTHON | {"∞": "1e999", "≠": "!=", "≥": ">=", "≤": "<="}).items():
                 code = code.replace(sign, python)
             # Constants are written to four digits.
             assert eval(code, scope) == pytest.approx(x.grad, rel=2e-3), term.text
