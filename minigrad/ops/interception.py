@@ -9,6 +9,7 @@ already have run. No module is imported for this: the change waits until the use
 from __future__ import annotations
 
 import inspect
+import operator
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
@@ -74,8 +75,8 @@ def intercept(module_name: str, operations: dict[str, Function]) -> None:
     """Send calls with tensors of these functions of a module to the operations beside them."""
 
     def act(module: ModuleType) -> None:
-        for name, operation in operations.items():
-            _redirect(getattr(module, name, None), operation)
+        for path, operation in operations.items():
+            _redirect(operator.attrgetter(path)(module), operation)
 
     if module_name in sys.modules:
         act(sys.modules[module_name])

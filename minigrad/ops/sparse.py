@@ -85,4 +85,7 @@ def spsolve(A: Any, b: Array, permc_spec: Any = None, use_umfpack: bool = True) 
     return solution(asarray(entries), b, asarray(rows), asarray(columns))
 
 
+# All formats inherit these methods. For the older classes, `*` is the matrix product too.
+_PRODUCTS = ("csr_array.__matmul__", "coo_array.dot", "csr_matrix.__mul__")
+intercept("scipy.sparse", dict.fromkeys(_PRODUCTS, matmul))
 intercept("scipy.sparse.linalg", {"spsolve": spsolve})

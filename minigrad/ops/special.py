@@ -158,6 +158,29 @@ special("exp1", lambda g, z, x: -g * np.exp(-x) / x)
 special("expi", lambda g, z, x: g * np.exp(x) / x)
 
 
+@operation(name="special.exprel")
+def exprel(x: Array) -> Array:
+    """(eˣ − 1) / x. Near 0 it is summed as a series, because its derivatives cancel there."""
+    is_near = abs(x := floating(x)) < 0.5
+    near, far, series = np.where(is_near, x, 0), np.where(is_near, 1, x), 1
+    for k in range(17, 1, -1):
+        series = 1 + series * near / k
+    return np.where(is_near, series, np.expm1(far) / far)[()]
+
+
+def _box_cox(log: Array, lmbda: Array) -> Array:
+    """(x^λ − 1) / λ from log x, in a form that is smooth through λ = 0."""
+    is_far = np.isinf(log)
+    near = np.where(is_far, 0, log)
+    with np.errstate(all="ignore"):
+        limit = np.where(lmbda == 0, log, np.expm1(lmbda * stop_gradient(log)) / lmbda)
+    return np.where(is_far, limit, near * exprel(lmbda * near))[()]
+
+
+register("special.boxcox", lambda x, lmbda: _box_cox(np.log(operand(x)), operand(lmbda)))
+register("special.boxcox1p", lambda x, lmbda: _box_cox(np.log1p(operand(x)), operand(lmbda)))
+
+
 @operation(name="special.logsumexp")
 def logsumexp(
     a: Array, axis: Axes = None, b: Array = None, keepdims: bool = False, return_sign: bool = False

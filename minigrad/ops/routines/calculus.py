@@ -11,6 +11,7 @@ from minigrad.core import Array, Primitive, asarray, operand
 from minigrad.ops.activations import floating
 from minigrad.ops.batching import stacked
 from minigrad.ops.routines.common import along, conjugated, filled, part, routine
+from minigrad.ops.routines.selection import take
 from minigrad.ops.shapes import Axes, as_axes, as_shape, windows
 
 TAPS = 256
@@ -73,7 +74,7 @@ def geomspace(
     return y if dtype is None else y.astype(dtype)
 
 
-@routine()
+@routine(view=True)
 def diff(
     a: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: Array = None
 ) -> Array:
@@ -81,7 +82,7 @@ def diff(
     if n < 0:
         raise ValueError(f"the order of a difference cannot be negative, but is {n}")
     if n == 0:
-        return np.copy(a)
+        return a
     if prepend is not None or append is not None:
         pieces = [asarray(x) for x in (prepend, a, append) if x is not None]
         edge = filled(a, axis, 1).shape
@@ -158,11 +159,11 @@ def interp(
         raise ValueError(f"xp and fp must be vectors of one length, not {xp.shape} and {fp.shape}")
     if period is not None:
         x, xp, left, right = x % abs(period), xp % abs(period), None, None
-        around = np.take(np.argsort(xp), np.arange(-1, len(xp) + 1), mode="wrap")
+        around = take(np.argsort(xp), np.arange(-1, len(xp) + 1), mode="wrap")
         turns = np.r_[-1, np.zeros(len(xp)), 1]
-        xp, fp = np.take(xp, around) + turns * abs(period), np.take(fp, around)
+        xp, fp = take(xp, around) + turns * abs(period), take(fp, around)
     k = np.clip(np.searchsorted(xp, x, side="right") - 1, 0, max(len(xp) - 2, 0))
-    (x0, x1), (f0, f1) = ([np.take(a, j, mode="clip") for j in (k, k + 1)] for a in (xp, fp))
+    (x0, x1), (f0, f1) = ([take(a, j, mode="clip") for j in (k, k + 1)] for a in (xp, fp))
     below, above = x < xp[0], x > xp[-1]
     t = (np.where(below | above, x0, x) - x0) / np.where(x1 == x0, 1, x1 - x0)
     y = np.where(x1 == x0, f1, f0 + t * (f1 - f0))

@@ -51,7 +51,7 @@ def _tally(columns: list[Array], edges: list[Array], density: bool, weights: Arr
     counts = counts[(slice(1, -1),) * len(shape)]
     if not density:
         return counts
-    volume = math.prod(along(np.diff(e), k, len(edges)) for k, e in enumerate(edges))
+    volume = math.prod(along(np.diff(e).astype(float), k, len(edges)) for k, e in enumerate(edges))
     return counts / counts.sum() / volume
 
 

@@ -53,7 +53,7 @@ def matrix_norm(x: Array, *, keepdims: bool = False, ord: Any = "fro") -> Array:
 @routine("linalg.")
 def norm(x: Array, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Array:
     x = asarray(x)
-    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     if ord is None or len(axes) == 1:
         return vector_norm(x, axis=axes, keepdims=keepdims, ord=2 if ord is None else ord)
     if len(axes) != 2:
@@ -70,14 +70,14 @@ def cond(x: Array, p: Any = None) -> Array:
     return s.min(-1) / s.max(-1) if p == -2 else s.max(-1) / s.min(-1)
 
 
-@routine("linalg.")
+@routine("linalg.", view=True)
 def matrix_power(a: Array, n: int) -> Array:
     a = asarray(a)
     as_matrices(a)
     if n < 0:
         return matrix_power(inv(a), -n)
     if n < 2:
-        return np.copy(a if n else np.broadcast_to(np.eye(a.shape[-1], dtype=a.dtype), a.shape))
+        return a if n else np.zeros_like(a) + np.eye(a.shape[-1], dtype=a.dtype)
     half = matrix_power(a, n // 2)
     return half @ half @ a if n % 2 else half @ half
 
@@ -93,7 +93,7 @@ def multi_dot(arrays: Sequence[Array]) -> Array:
 @routine("linalg.")
 def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, ...]:
     a, b = as_matrices(a, square=False), asarray(b)
-    (m, n), eps = a.shape, float(np.finfo(a.dtype).eps)
+    (m, n), eps = a.shape, float(np.finfo(np.float64).eps)
     rcond = eps * max(m, n) if rcond is None else eps if rcond < 0 else rcond
     x, s = pinv(a, rcond) @ b, svdvals(a)
     rank = np.sum(s > rcond * s[:1], dtype=np.int32)

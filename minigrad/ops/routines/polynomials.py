@@ -57,21 +57,21 @@ def polydiv(u: Array, v: Array) -> tuple[Array, Array]:
     return np.stack(quotient) if quotient else nothing, np.copy(u) if len(u) else nothing
 
 
-@routine()
+@routine(view=True)
 def polyder(p: Array, m: int = 1) -> Array:
     if m < 0:
         raise ValueError("the order of a derivative cannot be negative; see polyint")
-    p = np.copy(_vector(p))
+    p = _vector(p)
     for _ in range(m):
         p = p[:-1] * np.arange(len(p) - 1, 0, -1)
     return p
 
 
-@routine()
+@routine(view=True)
 def polyint(p: Array, m: int = 1, k: Array = None) -> Array:
     if m < 0:
         raise ValueError("the order of an integral cannot be negative; see polyder")
-    p, constants = np.copy(_vector(p)), _vector(0.0 if k is None else k)
+    p, constants = _vector(p), _vector(0.0 if k is None else k)
     for j in range(m):
         p = np.append(p / np.arange(len(p), 0, -1), constants[j if len(constants) > 1 else 0])
     return p
@@ -136,3 +136,21 @@ def polyfit(
     spread = np.linalg.inv(design.T @ design) / np.outer(scale, scale)
     variance = 1 if cov == "unscaled" else residuals / (len(x) - deg - 1)
     return c, (spread if y.ndim == 1 else spread[..., None]) * variance
+
+
+# Of `numpy.polynomial`, where the lowest power comes first, NumPy hands over only these two.
+
+
+def _on_grid(c: Array, x: Array) -> Array:
+    x, c = asarray(x), floating(c)
+    return polyval(c[::-1].reshape(c.shape + (1,) * x.ndim), x)
+
+
+@routine("polynomial.polynomial.")
+def polyval2d(x: Array, y: Array, c: Array) -> Array:
+    return polyval(_on_grid(c, x)[::-1], y)
+
+
+@routine("polynomial.polynomial.")
+def polygrid2d(x: Array, y: Array, c: Array) -> Array:
+    return _on_grid(_on_grid(c, x), y)

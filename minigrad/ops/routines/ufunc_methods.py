@@ -71,6 +71,8 @@ def reduce(
             raise ValueError(f"{ufunc.__name__}.reduce with where= needs an identity or initial=")
         a = np.where(asarray(where), a, neutral)
     rows = as_rows(a, axes)
+    if initial is None and ufunc not in _REDUCTIONS:
+        initial = ufunc.identity
     if initial is not None:
         rows = np.concatenate([filled(rows, -1, 1, initial), rows], -1)
     if ufunc in _REDUCTIONS:
@@ -78,7 +80,7 @@ def reduce(
     elif rows.shape[-1]:
         z = functools.reduce(ufunc, np.moveaxis(rows, -1, 0))
     else:
-        z = ufunc.reduce(np.empty(rows.shape, rows.dtype), -1)
+        raise ValueError(f"{ufunc.__name__}.reduce of no entries needs initial=")
     return _typed(restore_axes(z, a, axes) if keepdims else z, dtype or z.dtype)
 
 

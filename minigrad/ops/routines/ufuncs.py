@@ -78,7 +78,7 @@ for _flat in (np.signbit, np.spacing, np.gcd, np.lcm, np.bitwise_count):
     ufunc(_flat)
 
 real_part = Rearranging("real", np.real, lambda g, z, x: g, batch=stacked)
-imaginary_part = Rearranging("imag", np.imag, lambda g, z, x: -1j * g, batch=stacked)
+imaginary_part = Rearranging("imag", np.imag, lambda g, z, x: g * -1j, batch=stacked)
 _exponent = Elementwise("exponent", lambda x: np.frexp(x)[1])
 
 
@@ -139,7 +139,7 @@ def nan_to_num(
     x = clean = asarray(x)
     if x.dtype.kind == "c":
         re, im = (nan_to_num(half(x), True, nan, posinf, neginf) for half in (real, imag))
-        clean = re + 1j * im
+        clean = re + im * 1j
     elif x.dtype.kind == "f":
         top = np.finfo(x.dtype).max
         clean = np.where(x == np.inf, top if posinf is None else posinf, clean)
