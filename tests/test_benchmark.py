@@ -51,7 +51,8 @@ def test_arithmetic_of_the_book_step():
 def test_workloads_compile_at_random_sizes(name):
     """The compiled step gives what the eager one does, and jit has nothing to warn about."""
     case, results = workloads.random_case(name, seed=1), []
-    for engine in ("minigrad", "minigrad-eager"):
+    for engine in ("minigrad-eager", "minigrad"):
         step = on_minigrad.build(case, engine)
         results.append([measure.fingerprint(x) for _ in range(3) for x in measure.arrays(step())])
     assert harness.agree(*results, case.tolerance)
+    assert step.func.compiled.traces == 1
