@@ -76,6 +76,10 @@ class Box:
         """A snapshot fit for a user, who will take it for a new array and may assign to it."""
         raise NotImplementedError
 
+    def layout(self) -> Array:
+        """An array with the strides that NumPy would have given this one. Its numbers are junk."""
+        raise NotImplementedError
+
     def cut(self, op: Any, params: dict[str, Any]) -> Array:
         """Apply a rearranging primitive, and keep the result tied to this box as NumPy would."""
         raise NotImplementedError
@@ -165,6 +169,11 @@ def innermost(x: Array) -> Array:
     while type(x) is not np.ndarray and isinstance(x, Box):
         x = x.value
     return x
+
+
+def layout(x: Array) -> Array:
+    """An array laid out as `x` is. That decides whether NumPy gives a view or a copy of it."""
+    return x.layout() if isinstance(x, Box) else x
 
 
 def concrete(x: Array, purpose: str) -> Array:

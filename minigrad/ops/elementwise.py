@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core import Array, Elementwise, asarray, concrete, innermost, operation, register
+from minigrad.core import Array, Elementwise, asarray, concrete, layout, operation, register
 from minigrad.core.primitive import Rule
 
 
@@ -186,6 +186,6 @@ def copy(a: Array, order: str = "K") -> Array:
         a = a[...]
     if order == "F":
         return copy(a.T, "C").T
-    if order == "C" and not innermost(a).flags.c_contiguous:
+    if order == "C" and not layout(a).flags.c_contiguous:
         return copy(a.reshape(-1)).reshape(a.shape)
     return cast(a, dtype=a.dtype)

@@ -53,7 +53,7 @@ def _products_before(x: Array) -> Array:
     return _shifted(running_product(x, axis=x.ndim - 1), 1, fill=1)
 
 
-def _as_rows(x: Array, axis: Shape) -> Array:
+def as_rows(x: Array, axis: Shape) -> Array:
     """`x` with the entries of each group that is reduced along one last axis."""
     kept = [k for k in range(x.ndim) if k not in axis]
     length = math.prod(x.shape[k] for k in axis)
@@ -62,7 +62,7 @@ def _as_rows(x: Array, axis: Shape) -> Array:
 
 def _product_of_others(g: Array, z: Array, x: Array, axis: Shape, keepdims: bool) -> Array:
     """∂z/∂xᵢ is the product of all other entries. The short form z / xᵢ fails at a zero."""
-    rows, last = _as_rows(x, axis), range(x.ndim - len(axis), x.ndim)
+    rows, last = as_rows(x, axis), range(x.ndim - len(axis), x.ndim)
     others = _products_before(rows) * _products_before(rows[..., ::-1])[..., ::-1]
     others = others.reshape((*rows.shape[:-1], *(x.shape[k] for k in axis)))
     g = restore_axes(g, x, axis)
@@ -167,7 +167,7 @@ def _extreme(
     # The initial value joins each group as one more entry, so that ties share with it evenly.
     a = asarray(a)
     axes, initial = as_axes(axis, a.ndim), astype(initial, a.dtype)
-    rows = _as_rows(_kept(a, mask, initial), axes)
+    rows = as_rows(_kept(a, mask, initial), axes)
     rows = concatenate([rows, broadcast_to(initial, (*rows.shape[:-1], 1))], -1)
     found = _reduce(op, rows, -1, False)
     return restore_axes(found, a, axes) if keepdims else found

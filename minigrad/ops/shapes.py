@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import as_strided
 
 import minigrad.ops.kernels as kernels
-from minigrad.core import Array, Linear, Rearranging, apply, asarray, innermost, operation
+from minigrad.core import Array, Linear, Rearranging, apply, asarray, layout, operation
 from minigrad.ops.batching import along_axes, with_rank
 from minigrad.ops.elementwise import astype, copy
 
@@ -142,7 +142,7 @@ def reshape(a: Array, shape: Any, order: str = "C") -> Array:
 def ravel(a: Array, order: str = "C") -> Array:
     """The entries along one axis."""
     a = asarray(a)
-    contiguous = innermost(a).flags["F" if order == "F" else "C"]
+    contiguous = layout(a).flags["F" if order == "F" else "C"]
     return reshape(a if contiguous else copy(a), a.size, order)
 
 

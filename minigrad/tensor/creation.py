@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from minigrad import core
-from minigrad.core import Array, Box, mode, register
+from minigrad.core import Array, Box, layout, mode, register
+from minigrad.ops.indexing import set_at
 from minigrad.tensor.handle import Tensor, as_tensor
 
 
@@ -25,22 +26,24 @@ def _creator(make: Callable[..., Array], name: str = "") -> Callable[..., Tensor
 
 def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Array:
     value = core.asarray(fill_value)
-    return np.broadcast_to(value, shape).astype(value.dtype if dtype is None else dtype)
+    value = value if dtype is None else value.astype(dtype)
+    return np.broadcast_to(value, shape).copy()
 
 
 def _full_like(
     a: Array,
     fill_value: Any,
     dtype: Any = None,
-    order: str = "K",
+    order: Any = "K",
     subok: bool = True,
     shape: Any = None,
 ) -> Array:
     a = core.asarray(a)
-    shape, dtype = a.shape if shape is None else shape, a.dtype if dtype is None else dtype
-    if isinstance(fill_value := core.operand(fill_value), Box):
-        return _full(shape, fill_value, dtype)
-    filled, trace = np.full(shape, fill_value, dtype), mode.get().trace
+    fill_value, trace = core.operand(fill_value), mode.get().trace
+    is_box = isinstance(fill_value, Box)
+    filled = np.full_like(layout(a), 0 if is_box else fill_value, dtype, order, shape=shape)
+    if is_box:
+        return set_at(filled, fill_value.astype(filled.dtype), index=(...,))
     if not isinstance(a, Box):
         return filled
     # What jit traces in place of a plain array gives another such stand-in, and not a tensor.

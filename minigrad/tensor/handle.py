@@ -309,12 +309,12 @@ class Tensor(Mutation):
         return astype(self, self.dtype) if isinstance(self.node, Leaf) else self.snapshot()
 
     def __copy__(self) -> Tensor:
-        return self.copy()
+        return self.copy("K")
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         """A leaf gives a new leaf, as a copied model needs. A result stays in its graph."""
         if self.level is not TAPE or type(self.node) is Node:
-            return self.copy()
+            return self.copy("K")
         rebuild, state = self.__reduce__()
         return rebuild(*state)
 

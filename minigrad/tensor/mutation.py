@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.autodiff import SMALL
-from minigrad.core import Array, Box, innermost, mode
+from minigrad.core import Array, Box, innermost, layout, mode
 from minigrad.ops.indexing import assignment, has_box, set_at, set_in_place
 from minigrad.tensor.dispatch import in_place_of
 from minigrad.tensor.operators import Operators
@@ -28,7 +28,7 @@ def _in_place(op: Callable[..., Array]) -> Callable[[Any, Any], Any]:
 
 def _laid_out(new: Array, old: Array) -> Array:
     """Memory order decides whether a later reshape is a view, so a write must preserve it."""
-    if innermost(old).flags.c_contiguous and innermost(new).flags.c_contiguous:
+    if layout(old).flags.c_contiguous and layout(new).flags.c_contiguous:
         return new
     return set_at(old, new, index=(...,))
 
@@ -46,6 +46,14 @@ class Mutation(Operators):
 
     def update(self, change: Callable[[Any], Array]) -> None:
         raise NotImplementedError
+
+    def layout(self) -> Array:
+        value = innermost(self)
+        if (batch_axes := value.ndim - self.ndim) and value.size:
+            value = value[(0,) * batch_axes + (...,)]
+        return (
+            value if value.flags.forc and not batch_axes else np.empty_like(value, shape=self.shape)
+        )
 
     def is_piece(self, whole: Box, index: Any) -> bool:
         """Is this the view `whole[index]`?"""

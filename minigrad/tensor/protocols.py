@@ -6,7 +6,6 @@ Whatever would turn a tensor into plain numbers is refused while a gradient coul
 from __future__ import annotations
 
 import operator
-import sys
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,10 @@ class Protocols(Box):
         return call_function(function, args, kwargs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        if dtype is None and self._passes_as_object(sys._getframe(1).f_code.co_name):
+        # Code under a transform was written for NumPy, and builds vectors as `np.array([x, y])`.
+        # As entries of an array of objects, those numbers stay whole and lose nothing.
+        is_number = not self.level.shape(self) and self.dtype.kind in "fc"
+        if dtype is None and self.level.rank > 0 and is_number:
             holder = np.empty((), object)
             holder[()] = self.snapshot()
             return holder
@@ -35,16 +37,6 @@ class Protocols(Box):
         )
         value = numbers(self, "converting to a NumPy array", advice)
         return np.array(read_only(value), dtype, copy=copy)
-
-    def _passes_as_object(self, caller: str) -> bool:
-        """Two conversions lose nothing, because the tensor stays whole in an array of objects.
-
-        scipy.sparse leaves `A @ t` to `t` only if `t` converts to an object. And code under a
-        transform was written for NumPy, and builds vectors as `np.array([x, y])`.
-        """
-        if caller == "_matmul_dispatch":
-            return True
-        return self.level.rank > 0 and not self.level.shape(self) and self.dtype.kind in "fc"
 
     def __dlpack__(self, **options: Any) -> Any:
         advice = "Export t.detach() if no gradient is wanted"

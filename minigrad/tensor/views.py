@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core import Array, Box, Level, Params, Primitive, apply, innermost, switch_mode
+from minigrad.core import Array, Box, Level, Params, Primitive, apply, switch_mode
 from minigrad.core import mode as current_mode
 from minigrad.ops.indexing import take_at, take_copy
 from minigrad.ops.shapes import permuted, reshaped
@@ -54,6 +54,12 @@ class View(Tensor):
             views.append(base)
         return views[::-1]
 
+    def layout(self) -> Array:
+        blank = self.root.layout()
+        for view in self.lineage():
+            blank = view.op.impl(blank, **view.params)
+        return blank
+
     def refresh(self) -> None:
         for view in self.lineage():
             if view.seen != self.root.version:
@@ -80,7 +86,7 @@ class View(Tensor):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         if not self.root.is_parameter:
-            return self.copy()
+            return self.copy("K")
         # Tied weights, such as `w.T` kept beside `w`, stay tied in the copy of a model.
         return self.op(deepcopy(self.base, memo), **self.params)  # type: ignore[no-any-return]
 
@@ -111,7 +117,7 @@ def cut(base: Tensor, op: Primitive, params: Params) -> Array:
         return out
     if not base.shape and not base._is_array():  # a NumPy scalar has no views
         return out
-    if op is reshaped and not _reshapes_in_place(base, root, params):
+    if op is reshaped and not _reshapes_in_place(base, params["shape"]):
         return out
     return View(base, op, params, out)
 
@@ -120,15 +126,10 @@ def _is_copy(out: Tensor, index: tuple[Any, ...]) -> bool:
     return (not out.shape and ... not in index) or bool in map(type, index)
 
 
-def _reshapes_in_place(base: Tensor, root: Tensor, params: Params) -> bool:
-    """NumPy copies unless strides can describe the new shape. Ask it, on a blank of the layout."""
-    blank = innermost(base)
-    if blank.shape != base.shape or (root.version and type(base) is View):
-        blank = innermost(root)
-        blank = np.empty_like(blank) if blank.shape == root.shape else np.empty(root.shape)
-        for view in base.lineage() if type(base) is View else ():
-            blank = view.op.impl(blank, **view.params)
-    return type(blank) is np.ndarray and np.may_share_memory(blank, blank.reshape(params["shape"]))
+def _reshapes_in_place(base: Tensor, shape: tuple[int, ...]) -> bool:
+    """NumPy copies unless strides can describe the new shape."""
+    blank = base.layout()
+    return bool(blank.flags.c_contiguous or np.may_share_memory(blank, blank.reshape(shape)))
 
 
 class Alias(Tensor):

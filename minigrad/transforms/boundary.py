@@ -20,7 +20,7 @@ def enter(x: Any) -> Array:
     x = asarray(x)
     if isinstance(x, Box):
         return lowered(x.snapshot())
-    x, trace = x.copy() if x.ndim else x[()], mode.get().trace
+    x, trace = x.copy("K") if x.ndim else x[()], mode.get().trace
     return x if trace is None else trace.constant(x)
 
 

@@ -13,18 +13,19 @@ def eager(f):
 
 
 def compiled(f, replays=True):
-    """`f` through jit. The result is that of a second call, which replays the first one's trace."""
+    """`f` through jit. The result is that of a later call, which replays a trace."""
     fast = mg.jit(f)
 
-    def twice(*args):
+    def replayed(*args):
         with warnings.catch_warnings():
             warnings.simplefilter("error" if replays else "ignore", UserWarning)
             fast(*args)
-            result = fast(*args)
-        assert not replays or fast.compiled.traces == 1
+            fast(*args)  # the first call may have changed what is guarded, such as a cache
+            traces, result = fast.compiled.traces, fast(*args)
+        assert not replays or fast.compiled.traces == traces
         return result
 
-    return twice
+    return replayed
 
 
 both_ways = pytest.mark.parametrize("run", [eager, compiled])

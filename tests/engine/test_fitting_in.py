@@ -117,9 +117,10 @@ def test_numpys_names():
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 def test_a_star_that_means_the_matrix_product_is_refused():
-    for matrix in np.matrix(np.eye(2)), scipy.sparse.csr_matrix(np.eye(2)):
-        with pytest.raises(TypeError, match="write `@`"):
-            matrix * mg.ones((2, 2))
+    with pytest.raises(TypeError, match="write `@`"):
+        np.matrix(np.eye(2)) * mg.ones((2, 2))
+    with pytest.raises(TypeError, match="write `@`"):
+        mg.ones((2, 2)) * scipy.sparse.csr_matrix(np.eye(2))
 
 
 def test_a_tensor_is_unequal_to_what_is_no_array():

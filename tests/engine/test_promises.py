@@ -179,6 +179,18 @@ def test_naming_or_freezing_a_copy_leaves_the_original_alone():
     assert w.name == "w"
 
 
+@pytest.mark.parametrize("transform", [lambda f: f, mg.vmap])
+def test_a_reshape_is_a_view_where_numpys_is(transform):
+    def f(x):
+        rows, turned = mg.full((2, 2), x), np.zeros_like(mg.ones((2, 2)).T)
+        turned += x
+        rows.ravel()[0] = turned.ravel()[0] = 7
+        return np.stack([rows[0, 0], turned[0, 0]])
+
+    x = np.ones((3, 2) if transform is mg.vmap else 2)
+    close(np.asarray(transform(f)(x)), x * [7, 1])
+
+
 def test_a_leaf_refuses_a_write_that_has_a_gradient():
     w = leaf([[1.0, 2.0]])
     with pytest.raises(RuntimeError, match="no_grad"):

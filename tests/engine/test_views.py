@@ -22,7 +22,10 @@ CUTS = [
     np.ravel,
     np.copy,
     np.squeeze,
+    np.zeros_like,
+    lambda x: np.full_like(x, np.sum(x) / 8),
     copy.copy,
+    copy.deepcopy,
     lambda x: x.copy(),
     lambda x: x.flatten(),
     lambda x: x.reshape(-1),
@@ -142,4 +145,4 @@ class Views(RuleBasedStateMachine):
 
 
 TestViews = Views.TestCase
-TestViews.settings = settings(max_examples=60, stateful_step_count=15)
+TestViews.settings = settings(max_examples=80, stateful_step_count=15)

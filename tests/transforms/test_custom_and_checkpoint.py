@@ -141,6 +141,7 @@ def test_a_checkpoint_around_layers_with_randomness_and_state(run):
         net = nn.Sequential(nn.Linear(3, 80), nn.BatchNorm1d(80), nn.Dropout(0.5), nn.Tanh())
 
         def step(x):
+            net.zero_grad()
             np.sum(wrapper(net)(x) ** 2).backward()
 
         run(step)(np.outer(X, X).astype(np.float32))
