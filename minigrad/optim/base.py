@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from minigrad.core import Array, Box
+from minigrad.core import Array, asarray
 from minigrad.optim import batching
 from minigrad.optim.clipping import Gradients, check_limit, gradients_of, norm, shortened
 from minigrad.optim.groups import Group, Settings, as_list, as_parameters, check_rate
@@ -22,6 +22,12 @@ class Pooled(NamedTuple):
     cost: Array
     weight: Array  # the number of samples, or whatever else the cost is a mean over
     used: dict[Tensor, Array]  # of a parameter that this process did not use: did another?
+
+
+def pure(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark a rule that changes none of its arguments, and so needs no copies and no checks."""
+    rule.pure = True  # type: ignore[attr-defined]
+    return rule
 
 
 class Optimizer:
@@ -89,30 +95,34 @@ class Optimizer:
         gradients = gradients_of(self.parameters)
         if self.max_grad_norm is not None:
             gradients = shortened(gradients, norm(gradients.values()), self.max_grad_norm)
+        rule = self.update if hasattr(self.update, "pure") else self._checked_update
         for group in self.param_groups:
             dtype = None
             for w, state in zip(group.parameters, group.states):
-                if (g := gradients.get(w)) is not None:
-                    if g.dtype is not dtype:
-                        dtype = g.dtype
-                        h = Settings(lr=detached(group.rate).astype(dtype), **group.options)
-                    self._move(w, g, h, state)
+                if (g := gradients.get(w)) is None:
+                    continue
+                if g.dtype is not dtype:  # a rate in float64 would promote a float32 parameter
+                    dtype = g.dtype
+                    h = Settings(lr=detached(group.rate).astype(dtype), **group.options)
+                if state:
+                    new = rule(detached(w), g, h, **{k: detached(t) for k, t in state.items()})
+                    for tensor, x in zip((w, *state.values()), new):
+                        tensor.assign(x.astype(tensor.dtype, copy=False))
+                else:
+                    w.assign(rule(detached(w), g, h).astype(dtype, copy=False))
 
-    def _move(self, w: Tensor, g: Array, h: Settings, state: dict[str, Tensor]) -> None:
-        tensors = [w, *state.values()]
-        old = given = [detached(t) for t in tensors]
-        if not hasattr(self.update, "pure"):  # `w -= ...` must not reach values that graphs share
-            g, *given = (x.snapshot() if isinstance(x, Box) else x.copy() for x in (g, *old))
-        new = self.update(given[0], g, h, **dict(zip(state, given[1:])))
-        new = new if type(new) is tuple else (new,)
-        shapes, due = [getattr(x, "shape", x) for x in new], [x.shape for x in old]
+    def _checked_update(self, w: Array, g: Array, h: Settings, **slots: Array) -> Any:
+        """A user's rule gets copies, since its `w -= ...` must not reach what graphs share."""
+        w, g, *old = (x.copy() for x in (w, g, *slots.values()))
+        new = self.update(w, g, h, **dict(zip(slots, old)))
+        new = [detached(asarray(x)) for x in (new if isinstance(new, tuple) else (new,))]
+        shapes, due = [x.shape for x in new if x.dtype.kind != "O"], [x.shape for x in (w, *old)]
         if shapes != due:
             raise ValueError(
-                f"{type(self).__name__}.update must return the new {', '.join(['w', *state])}, of "
+                f"{type(self).__name__}.update must return the new {', '.join(['w', *slots])}, of "
                 f"shapes {due}, but gave {shapes}"
             )
-        for tensor, before, after in zip(tensors, old, map(detached, new)):
-            tensor.assign(after if after.dtype is before.dtype else after.astype(before.dtype))
+        return new if slots else new[0]
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget the gradients, to which `backward()` would otherwise add."""
@@ -216,7 +226,7 @@ class Optimizer:
             check_rate(arrays[f"groups.{k}.lr"].item())
             group.revised(changes[-1])
         for name, tensor in self.tensors().items():
-            tensor.assign(np.array(arrays[name], tensor.dtype))
+            tensor.assign(arrays[name].astype(tensor.dtype))
         for group, change in zip(self.param_groups, changes):
             group.update(change)
 

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.core import Array
-from minigrad.optim.base import Optimizer
-from minigrad.optim.elementwise import elementwise
+from minigrad.optim.base import Optimizer, pure
 from minigrad.optim.groups import Settings
 
 
@@ -58,7 +57,7 @@ class SGD(Optimizer):
         slots = {"v": _zeros(w)} if h.momentum else {}
         return slots | {"t": 0} if h.momentum and h.dampening else slots
 
-    @elementwise
+    @pure
     def update(self, w: Array, g: Array, h: Settings, v: Array = None, t: Array = None) -> Any:
         g = _decayed(g, w, h)
         if v is None:
@@ -112,7 +111,7 @@ class Adagrad(Optimizer):
     def init(cls, w: Array, h: Settings) -> dict[str, Array]:
         return {"s": _zeros(w.real) + h.initial_accumulator_value, "t": 0}
 
-    @elementwise
+    @pure
     def update(self, w: Array, g: Array, h: Settings, s: Array, t: Array) -> Any:
         g = _decayed(g, w, h)
         s = s + _square(g)
@@ -161,7 +160,7 @@ class RMSprop(Optimizer):
         extra = {"m": h.centered, "v": h.momentum}
         return {"s": _zeros(w.real)} | {name: _zeros(w) for name in extra if extra[name]}
 
-    @elementwise
+    @pure
     def update(
         self, w: Array, g: Array, h: Settings, s: Array, m: Array = None, v: Array = None
     ) -> Any:
@@ -222,7 +221,7 @@ class Adam(Optimizer):
         slots = {"m": _zeros(w), "s": _zeros(w.real), "t": 0}
         return slots | {"peak": _zeros(w.real)} if h.amsgrad else slots
 
-    @elementwise
+    @pure
     def update(
         self, w: Array, g: Array, h: Settings, m: Array, s: Array, t: Array, peak: Array = None
     ) -> Any:

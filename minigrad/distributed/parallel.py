@@ -1,34 +1,20 @@
-"""Data-parallel training on MPI: `optimizer = DataParallel(optimizer)`, then `mpiexec -n N ...`.
-
-Each process, or rank, holds the whole model and takes a share of each batch. The cost of a batch
-is a mean, so its gradient is the mean of the ranks' gradients, weighted by their shares.
-"""
+"""`DataParallel`: an optimizer whose step begins with one all-reduce of all gradients."""
 
 from __future__ import annotations
 
-import atexit
-import functools
-import os
-import pickle
-import sys
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from minigrad import random
-from minigrad.core import Array, Primitive, Spec, asarray
+from minigrad.core import Array, Spec, asarray
+from minigrad.distributed.world import all_reduce, world
 from minigrad.ops.checks import require
 from minigrad.optim.base import Optimizer, Pooled, misfits
 from minigrad.optim.batching import Block, Rows
 from minigrad.optim.clipping import POOLED_BY, gradients_of
-from minigrad.optim.team import Team
 from minigrad.tensor import Tensor, detached
-
-__all__ = ["DataParallel", "barrier", "rank", "size"]
-
-T = TypeVar("T")
 
 
 class DataParallel(Optimizer):
@@ -45,7 +31,7 @@ class DataParallel(Optimizer):
             )
         # The share of the batch in hand, and whether that batch has yet to be stepped on.
         own = {"share": Tensor(1.0), "pending": Tensor(False), "stepper": None}
-        vars(self).update(own, optimizer=optimizer, team=_world())
+        vars(self).update(own, optimizer=optimizer, team=world())
         self._start_from_rank_0()
         self.team.align_random()
         POOLED_BY.append(weakref.ref(self, POOLED_BY.remove))
@@ -69,7 +55,7 @@ class DataParallel(Optimizer):
             raise ValueError(f"rank {self.team.rank}'s model is not rank 0's: {'; '.join(faults)}")
         self.load_state_dict(state)
         for w, value in zip(self.parameters, first.values()):
-            w.data = value
+            w.assign(value.astype(w.dtype))
 
     def add_param_group(self, group: Mapping[str, Any]) -> None:
         self.optimizer.add_param_group(group)
@@ -161,109 +147,3 @@ class DataParallel(Optimizer):
 def _like(x: Array, model: Any) -> Array:
     x = x.real if x.dtype.kind == "c" and model.dtype.kind != "c" else x
     return x.reshape(model.shape).astype(model.dtype, copy=False)
-
-
-class World(Team):
-    """All the ranks of the job. If one fails or leaves early, the others do not wait for it."""
-
-    def __init__(self) -> None:
-        try:
-            from mpi4py import MPI  # importing it starts MPI
-            from threadpoolctl import threadpool_limits
-        except ImportError as error:
-            raise ImportError(
-                'minigrad.distributed needs the mpi extra: pip install ".[mpi]" in its checkout'
-            ) from error
-        self._mpi, self._comm = MPI, MPI.COMM_WORLD.Dup()
-        self.rank, self.size = self._comm.rank, self._comm.size
-        self._meetings = 0  # the collective operations begun so far
-        if self.size > 1:
-            self._farewell = np.zeros(2, np.int64)  # a rank that left, and its meetings
-            self._listening = self._comm.Irecv(self._farewell)
-            self._report, sys.excepthook = sys.excepthook, self._abort
-            atexit.register(self._leave)
-            threads = self._fair_threads()
-            os.environ["OMP_NUM_THREADS"] = str(threads)  # for the compiler's workers
-            threadpool_limits(threads)
-        if self.rank:
-            sys.stdout.flush()
-            sys.stdout = open(os.devnull, "w")  # noqa: SIM115
-
-    def _fair_threads(self) -> int:
-        """This rank's part of the cores that it may run on, and no more than the user allows."""
-        affinity = getattr(os, "sched_getaffinity", lambda _: range(os.cpu_count() or 1))
-        cores = set(affinity(0))
-        machine: Any = self._comm.Split_type(self._mpi.COMM_TYPE_SHARED)
-        rivals = sum(not cores.isdisjoint(theirs) for theirs in machine.allgather(cores))
-        limits = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"))
-        return max(1, min([len(cores) // rivals, *(int(n) for n in limits if n.isdigit())]))
-
-    def total(self, x: Rows) -> Rows:
-        """The sum of every rank's `x`."""
-        x, out = np.ascontiguousarray(x), np.empty(x.shape, x.dtype)
-        if self.size == 1:
-            return x
-        self._meet(self._comm.Iallreduce(x, out))
-        return out
-
-    def broadcast(self, x: T) -> T:
-        if self.size == 1:
-            return x
-        data = bytearray(b"" if self.rank else pickle.dumps(x))
-        length = int(self.total(np.array([len(data)]))[0])
-        data = data or bytearray(length)
-        self._meet(self._comm.Ibcast(data))
-        return pickle.loads(data) if self.rank else x
-
-    def align_random(self) -> None:
-        state = self.broadcast(random.get_state())
-        # Each draw adds to the counter, so an offset survives, and can be restored from rank 0's.
-        offset = np.random.default_rng(self.rank).integers(2**32, size=2, dtype=np.uint32)
-        random.set_state(state | {"counter": state["counter"] + offset * (self.rank > 0)})
-
-    def _meet(self, request: Any) -> None:
-        """Wait for a collective operation, unless a rank has left without taking part in it."""
-        self._meetings += 1
-        if self._listening and self._mpi.Request.Waitany([request, self._listening]) == 0:
-            return
-        if self._farewell[1] < self._meetings:
-            raise RuntimeError(f"rank {self._farewell[0]} ended while the others were training")
-        request.Wait()
-
-    def _leave(self) -> None:
-        # Even `sys.exit(1)` comes here, and MPI would then wait for ever for the other ranks.
-        if not self._mpi.Is_finalized():
-            note = np.array([self.rank, self._meetings])
-            self._comm.Send(note, (self.rank + 1) % self.size)
-            self._listening.Wait()
-
-    def _abort(self, *error: Any) -> None:
-        self._report(*error)
-        sys.stdout.flush()
-        sys.stderr.flush()
-        self._mpi.COMM_WORLD.Abort(1)
-
-
-@functools.cache
-def _world() -> World:
-    world = Team.joined = World()
-    return world
-
-
-all_reduce = Primitive("all_reduce", lambda x: _world().total(x))
-all_reduce.effectful = True  # type: ignore[attr-defined]
-
-
-def rank() -> int:
-    """The number of this process, from 0."""
-    return _world().rank
-
-
-def size() -> int:
-    """The number of processes."""
-    return _world().size
-
-
-def barrier() -> None:
-    """Wait until every rank has come this far: say, before reading what rank 0 has saved."""
-    _world().total(np.zeros(1))

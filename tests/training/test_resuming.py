@@ -1,0 +1,112 @@
+"""A run that is broken off and taken up again ends with the bits of an unbroken one."""
+
+import dataclasses
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_equal
+
+import minigrad as mg
+from minigrad import nn, optim
+from minigrad.training import CheckpointError
+
+rng = np.random.default_rng(0)
+X, LABELS = rng.normal(size=(44, 5)), rng.integers(3, size=44)
+
+
+class Job:
+    """It has every kind of state: slots, a schedule, dropout, buffers and a best epoch."""
+
+    def __init__(self, seed=0, lr=0.05):
+        mg.seed(seed)
+        self.net = nn.Sequential(
+            nn.Linear(5, 9), nn.BatchNorm1d(9), nn.Dropout(0.3), nn.Linear(9, 3)
+        )
+        self.adam = optim.AdamW(self.net.parameters(), lr, batch_size=10)
+        self.schedule = optim.lr_scheduler.CosineAnnealingLR(self.adam, 40)
+
+    def fit(self, path, epochs=6, x=X, **options):
+        options = {"validation": (-X, LABELS), "metrics": "accuracy", "patience": 9} | options
+        options |= {"schedule": self.schedule, "schedule_every": "step", "gradient_norms": True}
+        parts = self.net, nn.cross_entropy, self.adam, x, LABELS, epochs
+        history = mg.fit(*parts, checkpoint=path, progress=False, **options)
+        assert len(history.seconds) == len(history.loss)
+        record = dataclasses.asdict(history) | {"seconds": None}
+        return record, self.net.state_dict(), self.adam.state_dict(), mg.random.get_state()
+
+
+@pytest.fixture(scope="module")
+def unbroken():
+    return Job().fit(None)
+
+
+def at_epoch(epoch, action):
+    return lambda history: len(history.loss) == epoch and action()
+
+
+@pytest.mark.parametrize(("epoch", "anew"), [(1, False), (4, False), (4, True)])
+def test_after_ctrl_c(unbroken, tmp_path, epoch, anew):
+    job, interrupt = Job(), at_epoch(epoch, lambda: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        job.fit(tmp_path / "run", callback=interrupt)
+    job = Job(seed=1) if anew else job
+    assert_equal(job.fit(tmp_path / "run"), unbroken)
+    assert_equal(job.fit(tmp_path / "run"), unbroken)  # with nothing left to do
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+def test_after_a_kill(unbroken, tmp_path):
+    child = subprocess.run([sys.executable, __file__, tmp_path / "run"], timeout=120)
+    assert child.returncode == -signal.SIGKILL
+    epochs = []
+    ending = Job(seed=1).fit(tmp_path / "run", callback=lambda h: epochs.append(len(h.loss)))
+    assert_equal(ending, unbroken)
+    assert epochs == [3, 4, 5, 6]
+
+
+def test_with_a_loader_that_shuffles(tmp_path):
+    def run(path, epochs):
+        mg.seed(0)
+        net = nn.Linear(5, 3)
+        sgd = optim.SGD(net.parameters(), 0.1, batch_size=11)
+        loader = type("Loader", (), {"__iter__": lambda _: sgd.batches(X, LABELS)})()
+        mg.fit(net, nn.cross_entropy, sgd, loader, epochs=epochs, checkpoint=path, progress=False)
+        return net.state_dict()
+
+    run(tmp_path / "run", 2)
+    assert_equal(run(tmp_path / "run", 4), run(None, 4))
+
+
+def test_another_run_is_neither_resumed_nor_overwritten(tmp_path):
+    path = tmp_path / "run"
+    Job().fit(path, 2)
+    saved = path.read_bytes()
+    for job, options, message in [
+        (Job(lr=0.01), {}, "lr was 0.05, and is now 0.01"),
+        (Job(), {"x": X + 1}, "the data was"),
+        (Job(), {"metrics": None}, "metrics"),
+        (Job(), {"epochs": 1}, "done 2 epochs"),
+    ]:
+        with pytest.raises(CheckpointError, match=message):
+            job.fit(path, **options)
+    assert path.read_bytes() == saved
+    path.write_bytes(saved[:-1])
+    with pytest.raises(CheckpointError, match="cut off"):
+        Job().fit(path)
+    mg.save(path, Job().net)
+    with pytest.raises(CheckpointError, match="not written by fit"):
+        Job().fit(path)
+
+
+def test_a_run_that_diverged_at_once_can_start_anew_with_a_lower_rate(unbroken, tmp_path):
+    with pytest.raises(FloatingPointError):
+        Job(lr=1e30).fit(tmp_path / "run")
+    assert_equal(Job().fit(tmp_path / "run"), unbroken)
+
+
+if __name__ == "__main__":
+    Job().fit(sys.argv[1], callback=at_epoch(3, lambda: signal.raise_signal(signal.SIGKILL)))
