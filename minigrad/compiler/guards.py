@@ -144,7 +144,7 @@ class Guards:
     def _item(self, scope: Mapping[str, Any], name: str, origin: Origin, by: Author) -> None:
         """A global, or an attribute of a module or a class."""
         value = scope.get(name, _MISSING)
-        if by is not Author.USER and _is_code(value):
+        if by is not Author.USER and (_is_code(value) or isinstance(value, (*ATOMS, tuple))):
             return
         if type(scope) is not dict or self._is_new(scope, name):
             if value is _MISSING:
@@ -214,7 +214,8 @@ class Guards:
         if by is Author.USER:
             self._reach(f.__defaults__, origin)
             self._reach(f.__kwdefaults__, origin)
-            self._owner(f, origin)
+            if f.__dict__ or f.__name__ in f.__code__.co_names:  # it may keep state on itself
+                self._owner(f, origin)
 
     def _contents(self, x: Any, origin: Origin) -> None:
         ref, items = self.script.name(x), []
@@ -224,7 +225,8 @@ class Guards:
             items = list(x)
         elif isinstance(x, dict | types.MappingProxyType):
             items = list(x)
-            self._test(self.script.call(_same_items, x, tuple(x)), origin, settles=True)
+            keys = f"[*{ref}] == {self.script.name(items[:])}" if len(x) > 1 else f"len({ref}) == {len(x)}"
+            self._test(keys if x else f"not {ref}", origin, settles=True)
             if len(x) > _LONG:
                 items += x.values()
                 self._test(self.script.call(_same_items, x.values(), tuple(x.values())), origin)

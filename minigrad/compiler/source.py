@@ -24,7 +24,7 @@ class Author(Enum):
     USER = "anything in it may change between calls"
 
 
-_ENGINE = ("core", "ops", "autodiff", "tensor", "transforms", "compiler")
+_STATEFUL = ("nn", "optim", "random", "training", "distributed", "data")
 _LIBRARIES = {"minigrad", "scipy", "pandas", "mpi4py", "tqdm"}
 _STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
 
@@ -33,7 +33,7 @@ _STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
 def author(module: str | None) -> Author:
     """Who wrote the module of this name."""
     package, _, rest = str(module).partition(".")
-    if package == np.__name__ or (package == "minigrad" and rest.partition(".")[0] in _ENGINE):
+    if package == np.__name__ or (package == "minigrad" and rest.partition(".")[0] not in _STATEFUL):
         return Author.ENGINE
     if package in sys.stdlib_module_names:  # unless a user's file has taken the name
         file = getattr(sys.modules.get(package), "__file__", None)
@@ -84,5 +84,5 @@ def _reflects(steps: list[dis.Instruction]) -> bool:
     name = steps[0].argval if steps[0].opcode in dis.hasname else None
     if name == "getattr":  # harmless in the form getattr(x, "name")
         form = " ".join(step.opname for step in steps[1:])
-        return not re.match(r"LOAD_FAST\w* (LOAD_CONST ){1,2}(PRE)?CALL", form)
+        return not re.match(r"LOAD_FAST\w* LOAD_CONST (LOAD_(CONST|FAST)\w* )?(PRE)?CALL", form)
     return name in ("vars", "__dict__", "attrgetter", "asdict", "astuple", "getmembers")

@@ -43,7 +43,7 @@ def fresh(var: Var) -> np.ndarray[Any, Any]:
     """A new array that starts on a cache line, so that no vector straddles two."""
     size = var.size * var.dtype.itemsize
     memory = np.empty(size + ALIGNMENT, np.uint8)
-    return np.ndarray(var.shape, var.dtype, memory, -memory.ctypes.data % ALIGNMENT)
+    return np.ndarray(var.shape, var.dtype.name, memory, -memory.ctypes.data % ALIGNMENT)
 
 
 def plain(x: Any, var: Var) -> np.ndarray[Any, Any]:
@@ -144,7 +144,7 @@ class Steps:
         else:
             args += [f"{key}={name(value)}" for key, value in op.params.items()]
             self.script.add(f"{self._local(op.out)} = {name(op.primitive.impl)}({', '.join(args)})")
-            if isinstance(op.primitive.impl, np.ufunc):
+            if isinstance(op.primitive.impl, np.ufunc) and op.out.shape:
                 self.private.add(op.out)
 
     def _native(self, ops: list[Op], kept: list[Var], is_last: bool) -> None:
@@ -201,10 +201,12 @@ class Steps:
         for i, var in enumerate(self.program.outputs):
             if i in self.in_place:
                 continue
-            copy = np.asarray if var in self.private else np.array
+            result = self._show(var)
+            if var not in self.private:
+                result = f"{self.script.name(np.array)}({result})"
             self.private.discard(var)
             self.results[i] = f"r{i}"
-            self.script.add(f"r{i} = {self.script.name(copy)}({self._show(var)})")
+            self.script.add(f"r{i} = {result}")
 
 
 def _ops(step: Op | list[Op]) -> list[Op]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.compiler.native.ir import I64, Code, DType, Int, Pointer, Reg, dot
-from minigrad.compiler.native.maps import MAPS
+from minigrad.compiler.native.maps import MAPS, cost
 
 SIGNATURE = "void @{}(ptr %arrays, i64 %task, ptr %scratch)"
 """Of every kernel. It does its `task`-th share, with memory of the thread's own in `scratch`."""
@@ -92,6 +92,11 @@ class Point:
             place.store(entry, self.lanes, stride, self.mask)
         else:
             self.values[k] = args[0].astype(dtype) if op == "cast" else MAPS[op][1](*args)
+
+
+def work(steps: Sequence[Step]) -> int:
+    """Roughly the instructions for one vector."""
+    return sum(cost(step.op) for step in steps if step.op != "literal" and not step.is_row)
 
 
 def pointers(code: Code, accesses: Sequence[Access]) -> list[Pointer]:

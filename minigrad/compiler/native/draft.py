@@ -10,8 +10,8 @@ from minigrad.compiler.native.body import Access, Step
 from minigrad.compiler.native.ir import DType
 from minigrad.compiler.native.layout import Buffer, Strided
 from minigrad.compiler.native.loops import Loops
-from minigrad.compiler.native.maps import cost
 from minigrad.compiler.native.tiles import Tiles
+from minigrad.compiler.native.transposer import Transposition
 from minigrad.compiler.native.values import Shape
 
 Placer = Callable[[Sequence[int]], Strided]
@@ -19,7 +19,7 @@ Placer = Callable[[Sequence[int]], Strided]
 
 
 class Call(NamedTuple):
-    kernel: Loops | Tiles
+    kernel: Loops | Tiles | Transposition
     arrays: list[tuple[Buffer, int]]  # each with the offset of its first entry
 
 
@@ -51,11 +51,6 @@ class Draft:
     @property
     def placed(self) -> list[Strided]:
         return [x for x in self.arrays if isinstance(x, Strided)]
-
-    @property
-    def work(self) -> int:
-        """Roughly the instructions for one vector."""
-        return sum(cost(step.op) for step in self.steps if step.op != "literal" and not step.is_row)
 
     def length(self, run: Sequence[int]) -> int:
         return math.prod(self.dims[k] for k in run)

@@ -104,7 +104,12 @@ class _Fuser:
         self._land_arguments(x, x.args)
         waiting[x] = None
         if x.is_output:
-            self._land(x)
+            self._land(x, early=not x.dims)
+        elif x.op == "add" and all(self._is_running_sum(arg.root) for arg in x.args):
+            self._land(x)  # or each of its terms would wait in memory
+
+    def _is_running_sum(self, x: Value) -> bool:
+        return x.op in ("contract", "add") and bool(x.group) and x.group.is_tiled
 
     def _reduction(self, x: Value) -> None:
         self._land_arguments(x, x.args)

@@ -11,6 +11,10 @@ from minigrad.compiler.native.ir import DType
 from minigrad.compiler.native.values import Shape, Value, long_axes
 
 
+Run = list[int]
+"""Axes that lie end to end, and so make one loop."""
+
+
 @dataclass(eq=False)
 class Buffer:
     """An array of the caller's (`slot`), a constant (`data`), or else a part of the workspace."""
@@ -29,6 +33,11 @@ class Strided(NamedTuple):
     shape: Shape
     strides: Shape
     indirect: tuple[tuple[Strided, int], ...] = ()
+
+    @property
+    def extent(self) -> int:
+        """The number of its entries, repeats aside."""
+        return math.prod(n for n, stride in zip(self.shape, self.strides) if stride)
 
     def over(self, axes: Sequence[int], dims: Shape) -> Strided:
         """The same array as a nest of loops over `dims` sees it; `axes` has the loop for each dim."""
@@ -108,13 +117,9 @@ def merged(
 
 def natural_order(shape: Shape, arrays: Sequence[Strided]) -> list[int]:
     """The axes from the slowest to the fastest, as the largest of the arrays has them."""
-
-    def extent(x: Strided) -> int:
-        return math.prod(n for n, stride in zip(shape, x.strides) if stride)
-
     order = list(range(len(shape)))
     if arrays:
-        strides = max(arrays, key=extent).strides
+        strides = max(arrays, key=lambda x: x.extent).strides
         moving = iter(sorted((k for k in order if strides[k]), key=lambda k: -abs(strides[k])))
         order = [next(moving) if strides[k] else k for k in order]
     return order

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -42,14 +43,13 @@ def host() -> Target:
     return Target(binding.get_process_triple(), binding.get_host_cpu_name(), features)
 
 
-def _prepare(text: str, target: Target) -> tuple[Any, Any]:
+def _prepare(text: str, target: Target, context: Any = None) -> tuple[Any, Any]:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     machine = binding.Target.from_triple(target.triple).create_target_machine(
         target.cpu, target.features, opt=1, jit=True
     )
-    # A context of its own, or the module's types and constants would never be freed.
-    module = binding.parse_assembly(text, binding.create_context())
+    module = binding.parse_assembly(text, context)
     module.triple, module.data_layout = target.triple, str(machine.target_data)
     # The vectors are explicit, so all that is left to do is to put variables into registers.
     passes = binding.create_new_function_pass_manager()
@@ -61,15 +61,29 @@ def _prepare(text: str, target: Target) -> tuple[Any, Any]:
     return module, machine
 
 
+def _close(*parts: Any) -> None:
+    for part in parts:
+        part.close()
+
+
 class Library:
-    """Machine code in this process's memory. It is freed with this object."""
+    """Machine code in this process's memory. It is freed with this object.
+
+    It has an LLVM context of its own, or the module's types and constants would never be freed.
+    """
 
     def __init__(self, text: str, target: Target) -> None:
-        self.engine = binding.create_mcjit_compiler(*_prepare(text, target))
+        context = binding.create_context()
+        self.engine = binding.create_mcjit_compiler(*_prepare(text, target, context))
+        # Left to the cycle collector, the context could go first, and take the process with it.
+        self.free = weakref.finalize(self, _close, self.engine, context)
+        self.free.atexit = False
         self.engine.finalize_object()
 
     def keep_for_ever(self) -> None:
-        self.engine.detach()
+        _, _, parts, _ = self.free.detach() or (None, None, (), None)
+        for part in parts:
+            part.detach()
 
     def address(self, name: str) -> int:
         return self.engine.get_function_address(name)  # type: ignore[no-any-return]

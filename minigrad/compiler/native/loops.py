@@ -38,15 +38,16 @@ class Loops(NamedTuple):
     outer: int  # the number of outer axes, which come first
     axis: int | None  # the axis of the vectors: the last outer one, or the last of all
     lanes: int
-    tasks: int
-    shared: int  # the number of leading axes that the tasks share out
-    accesses: tuple[Access, ...]
-    steps: tuple[Step, ...]
+    tasks: int = 1
+    shared: int = 0  # the number of leading axes that the tasks share out
+    accesses: tuple[Access, ...] = ()
+    steps: tuple[Step, ...] = ()
 
     def __str__(self) -> str:
         work = " ".join(step.op for step in self.steps if step.op not in ("load", "literal"))
         rows, inner = list(self.shape[: self.outer]), list(self.shape[self.outer :])
-        return f"loops {rows}{inner or ''}, {self.lanes} lanes, {self.tasks} tasks: {work}"
+        lanes = f", {self.lanes} lanes on axis {self.axis}" * (self.lanes > 1)
+        return f"loops {rows}{inner or ''}{lanes}, {self.tasks} tasks: {work}"
 
     @property
     def turns(self) -> list[int]:

@@ -28,7 +28,7 @@ def contract(
     def tidy(x: Value, uses: int) -> Value:
         # A filter bank is small and much used: put it in the order that lets its axes merge.
         is_scrambled = len(x.dims) > 2 and x.route and list(x.route) != sorted(x.route)
-        return v.reshape(once(x, lambda: v.copy(x)) if is_scrambled and uses > 256 else x, x.dims)
+        return v.reshape(once(x, lambda: v.in_order(x)) if is_scrambled and uses > 256 else x, x.dims)
 
     a, b, k = tidy(a, n), tidy(b, m), math.prod(length[x] for x in summed)
     terms = min(LONG // 2, max(256, 16 * m * n // (m + n)))  # so that the partial sums stay small

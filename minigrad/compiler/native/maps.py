@@ -85,7 +85,8 @@ MAPS: dict[str, tuple[str, Callable[..., Reg]]] = {
     "right_shift": ("iu", _shift_right),
     "where": ("biuf", Reg.select),
     "gate": ("biuf", lambda g, passes: passes.select(g, 0)),
-    "absorb": ("biuf", lambda g, product: (_is_nan(product) & g.equals(0)).select(0, product)),
+    # Nothing differentiates native code, so here it is enough to look at g.
+    "absorb": ("biuf", lambda g, product: g.differs(0).select(product, 0)),
     "expm1": ("f", functions.expm1),
     "log1p": ("f", functions.log1p),
     **{

@@ -8,14 +8,14 @@ import operator
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from minigrad.compiler.native.body import tasks_for
+from minigrad.compiler.native.body import tasks_for, work
 from minigrad.compiler.native.draft import Call, Draft, Placer
-from minigrad.compiler.native.layout import Buffer, Strided, merged, natural_order
+from minigrad.compiler.native.layout import Buffer, Run, Strided, merged, natural_order, packed
 from minigrad.compiler.native.llvm import Target
 from minigrad.compiler.native.loops import Loops, wide_enough
 from minigrad.compiler.native.maps import REDUCTIONS, SCALAR_MAPS, cost
+from minigrad.compiler.native.transposer import Transposition
 
-Run = list[int]
 
 
 class Total(NamedTuple):
@@ -35,70 +35,119 @@ def plan_loops(
 ) -> list[Call]:
     """`scattered` is the array that an update writes, where two points may hit one entry."""
     natural = natural_order(draft.dims, [x for x in draft.placed if x is not scattered])
+    if scattered and scattered.indirect:  # the last write wins, so keep NumPy's order
+        natural.sort()
     natural = [k for k in natural if draft.dims[k] > 1]
     roles = [(k in inner, *(k in total.kept for total in totals)) for k in range(len(draft.dims))]
     strides = [x.strides for x in draft.placed]
     runs = merged(draft.dims, sorted(natural, key=lambda k: k in inner), strides, roles)
-    if scattered and scattered.indirect:  # the last write wins, so keep NumPy's order
-        runs = merged(draft.dims, range(len(draft.dims)), strides, roles)
 
     floats = [step.dtype.itemsize for step in draft.steps if step.dtype.kind == "f"]
     widest = target.vector_bytes // max(floats, default=4)
-    options = [
-        (run, _lanes(draft.length(run), widest))
-        for run in reversed(runs)
-        if _may_vectorise(run, scattered)
-    ]
-    prices = [(_price(draft, inner, run, lanes), run, lanes) for run, lanes in [*options, ([], 1)]]
-    cycles, vector, lanes = min(prices, key=lambda price: price[0])
+    options = [run for run in reversed(runs) if not scattered or scattered.strides[run[-1]]]
+    prices = [(_price(draft, inner, runs, run, widest, scattered), run) for run in [*options, []]]
+    cycles, vector = min(prices, key=lambda price: price[0])
 
-    runs.sort(key=lambda run: (run[0] in inner, run is vector))
-    outer = sum(run[0] not in inner for run in runs)
-    shape, axis = tuple(map(draft.length, runs)), runs.index(vector) if vector else None
-    loops = Loops(shape, outer, axis, lanes, 1, 0, (), ())
-    turns = loops.turns[: _independent(loops, runs, scattered)]
-    tasks = tasks_for(cycles, math.prod(turns))
-    # Tasks share out as many leading axes as it takes to give each an even part.
-    is_even = (
-        n % tasks == 0 or n >= 8 * tasks
-        for n in itertools.accumulate(turns, operator.mul, initial=1)
+    order = sorted(runs, key=lambda run: run is vector)
+    given = list(draft.arrays)
+    before, after = _turn_arrays(draft, order, scattered) if vector else ([], [])
+    if len(before + after) == 1 and _is_plain_copy(draft, given, order):
+        return [_transposition(draft, order, *given)]  # type: ignore[arg-type]
+    runs = sorted(order, key=lambda run: run[0] in inner)
+    loops = Loops(
+        shape=tuple(map(draft.length, runs)),
+        outer=sum(run[0] not in inner for run in runs),
+        axis=runs.index(vector) if vector else None,
+        lanes=_lanes(draft, vector, widest * _vectors_at_once(draft, vector, widest, cycles)),
     )
-    loops = loops._replace(
-        tasks=tasks, shared=next((k for k, yes in enumerate(is_even) if yes), len(turns))
-    )
-
+    loops = _shared_out(loops, cycles, loops.turns[: _independent(loops, runs, scattered)])
     finals = [_partial_sums(draft, loops, runs, total) for total in totals]
     accesses, arrays = draft.finish(runs, sorted(natural, key=lambda k: k in vector))
-    calls = [Call(loops._replace(accesses=accesses, steps=tuple(draft.steps)), arrays)]
-    return calls + [call for final, summed in finals for call in plan_loops(final, target, summed)]
+    call = Call(loops._replace(accesses=accesses, steps=tuple(draft.steps)), arrays)
+    after += [call for final, summed in finals for call in plan_loops(final, target, summed)]
+    return [*before, call, *after]
 
 
-def _lanes(length: int, widest: int) -> int:
-    return min(widest, 1 << (length - 1).bit_length())
+def _lanes(draft: Draft, run: Run, widest: int) -> int:
+    return min(widest, 1 << (draft.length(run) - 1).bit_length())
 
 
-def _may_vectorise(run: Run, scattered: Strided | None) -> bool:
-    return not scattered or bool(scattered.strides[run[-1]])
+def _vectors_at_once(draft: Draft, run: Run, widest: int, cycles: float) -> int:
+    """A long chain of steps leaves the processor waiting, unless several vectors go through it."""
+    waits = work(draft.steps) >= 20 or any(step.op in REDUCTIONS for step in draft.steps)
+    n = draft.length(run)
+    fitting = (k for k in (4, 2) if n % (k * widest) == 0 or n > 6 * k * widest)
+    return next(fitting, 1) if waits and cycles > 5000 else 1
 
 
-def _price(draft: Draft, inner: Collection[int], run: Run, lanes: int) -> float:
+def _price(
+    draft: Draft, inner: Collection[int], runs: list[Run], run: Run, widest: int, scattered: Strided | None
+) -> float:
     """Roughly the cycles that the kernel takes with its vectors along `run`."""
-    size, n = math.prod(draft.dims), draft.length(run)
-    rows = size // draft.length(list(inner))
-    filled = n / -(-n // lanes)
-
-    def gathers(x: Strided) -> bool:
-        moving = [index.strides[run[-1]] for index, _ in x.indirect]
-        return x.strides[run[-1]] not in (0, 1) or any(moving)
-
-    slow = sum(map(gathers, draft.placed)) if run else 0
+    size, n, lanes = math.prod(draft.dims), draft.length(run), _lanes(draft, run, widest)
+    rows, filled = size // draft.length(list(inner)), n / -(-n // lanes)
+    awkward = [x for x in draft.placed if run and _gathers(x, run)]
+    turned = [x for x in awkward if _turning_axis(draft, x, runs, scattered)]
     one_by_one = sum(cost(step.op) for step in draft.steps if step.op in SCALAR_MAPS) * (lanes - 1)
-    each_vector = (draft.work + one_by_one) / 2 + slow * (2 * lanes + 8) + 1
+    each_vector = (work(draft.steps) + one_by_one) / 2 + 1
+    each_vector += (len(awkward) - len(turned)) * (2 * lanes + 8)
     each_row = sum(cost(step.op) for step in draft.steps if step.is_row) / 2
     if run and run[0] in inner:
-        each_row += 8 * sum(step.op in REDUCTIONS for step in draft.steps)
-        return size / filled * each_vector + rows * each_row
-    return (size * each_vector + rows * each_row) / filled
+        each_row = (each_row + 8 * sum(step.op in REDUCTIONS for step in draft.steps)) * filled
+    turning = sum(0.6 * x.extent * lanes / filled for x in turned)
+    return (size * each_vector + rows * each_row) / filled + turning
+
+
+def _gathers(x: Strided, run: Run) -> bool:
+    return x.strides[run[-1]] not in (0, 1) or any(index.strides[run[-1]] for index, _ in x.indirect)
+
+
+def _turning_axis(draft: Draft, x: Strided, runs: list[Run], scattered: Strided | None) -> Run | None:
+    """The run along which `x` is contiguous, if a transposed copy would serve in its place."""
+    if x is scattered or x.indirect or x.buffer.dtype.itemsize < 4 or not 256 <= x.extent <= x.buffer.size:
+        return None
+    return next((run for run in runs if x.strides[run[-1]] == 1 and draft.length(run) >= 4), None)
+
+
+def _turn_arrays(draft: Draft, order: list[Run], scattered: Strided | None) -> tuple[list[Call], list[Call]]:
+    """Swap arrays that lie across the vectors for transposed copies, made before or after."""
+    before, after = [], []
+    written = {step.detail for step in draft.steps if step.op == "assign"}
+    for i, x in enumerate(draft.arrays):
+        if isinstance(x, Strided) and _gathers(x, order[-1]) and _turning_axis(draft, x, order, scattered):
+            axes = [k for run in order for k in run if x.strides[k]]
+            draft.arrays[i] = copy = packed(Buffer(x.extent, x.buffer.dtype), draft.dims, axes)
+            if i in written:
+                after.append(_transposition(draft, order, copy, x))
+            else:
+                before.append(_transposition(draft, order, x, copy))
+    return before, after
+
+
+def _is_plain_copy(draft: Draft, arrays: Sequence[object], runs: list[Run]) -> bool:
+    if [step.op for step in draft.steps if step.op != "cast"] != ["load", "assign"]:
+        return False
+    placed = [x for x in arrays if isinstance(x, Strided) and all(x.strides[r[-1]] for r in runs)]
+    return len(placed) == len(arrays) == 2 and len({step.dtype for step in draft.steps}) == 1
+
+
+def _transposition(draft: Draft, runs: list[Run], source: Strided, target: Strided) -> Call:
+    runs = [run for run in runs if target.strides[run[-1]]]
+    rows, columns = (next(r for r in runs[::-1] if x.strides[r[-1]] == 1) for x in (target, source))
+    runs = [*(run for run in runs if run not in (rows, columns)), rows, columns]
+    pair = Draft(draft.dims)
+    pair.arrays = [source, target]
+    accesses, arrays = pair.finish(runs, ())
+    kernel = Transposition(tuple(map(draft.length, runs)), 1, accesses)
+    return Call(kernel._replace(tasks=tasks_for(source.extent / 2, math.prod(kernel.units))), arrays)
+
+
+def _shared_out(loops: Loops, cycles: float, turns: list[int]) -> Loops:
+    """Tasks share out as many leading axes as it takes to give each an even part."""
+    tasks = tasks_for(cycles, math.prod(turns))
+    counts = itertools.accumulate(turns, operator.mul, initial=1)
+    even = (k for k, n in enumerate(counts) if n % tasks == 0 or n >= 8 * tasks)
+    return loops._replace(tasks=tasks, shared=next(even, len(turns)))
 
 
 def _independent(loops: Loops, runs: Sequence[Run], scattered: Strided | None) -> int:

@@ -6,94 +6,78 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from minigrad.compiler.native.body import tasks_for
+from minigrad.compiler.native.body import tasks_for, work
 from minigrad.compiler.native.draft import Call, Draft
-from minigrad.compiler.native.layout import Strided, merged
+from minigrad.compiler.native.layout import Run, Strided, merged
 from minigrad.compiler.native.llvm import Target
-from minigrad.compiler.native.tiles import A, B, Tiles
+from minigrad.compiler.native.tiles import A, B, Tiles, Tiling
 
 CACHE = 512 * 1024  # bytes that any recent core keeps close at hand
-Run = list[int]
 
 
 class Choice(NamedTuple):
     cycles: float
     swapped: bool  # the vectors come from the first argument
     columns: Run
-    row_axis: Run
-    rows: int
-    vectors: int
-    packs: bool
+    rows: Run
+    tiling: Tiling
 
 
-def plan_tiles(
-    draft: Draft, target: Target, free: int, sides: Sequence[set[int]], absorbing: bool
-) -> Call:
+def plan_tiles(draft: Draft, target: Target, free: int, sides: list[set[int]], absorbing: bool) -> Call:
     """The first `free` axes are the result's; `sides` has the axes of each argument."""
-    a, b = draft.placed[:2]
-    roles = [(k < free, k in sides[A], k in sides[B]) for k in range(len(draft.dims))]
-
-    def rank(k: int) -> tuple[object, ...]:
-        return roles[k], -abs(
-            (a if k in sides[A] and (k < free or a.buffer.size >= b.buffer.size) else b).strides[k]
-        )
-
-    order = sorted((k for k, n in enumerate(draft.dims) if n > 1), key=rank)
-    runs = merged(draft.dims, order, [x.strides for x in draft.placed], roles)
-    summed, kept = (
-        [run for run in runs if run[0] >= free],
-        sorted(run for run in runs if run[0] < free),
-    )
-    lanes = target.vector_bytes // a.buffer.dtype.itemsize
-    best = min(
-        _choices(draft, target, kept, summed, sides, lanes), key=lambda choice: choice.cycles
-    )
-
+    kept, summed = _runs(draft, free, sides)
+    best = min(_choices(draft, target, kept, summed, sides, absorbing), key=lambda c: c.cycles)
     if best.swapped:
-        draft.arrays[:2], sides = (b, a), sides[::-1]
-    others = [run for run in kept if run not in (best.columns, best.row_axis)]
-    batch, stacked = (
-        [run for run in others if (run[0] in sides[B]) == side] for side in (True, False)
-    )
-    runs = [*batch, best.columns, *stacked, best.row_axis, *summed]
-    layout = sorted(
-        kept,
-        key=lambda run: (
-            run is best.columns,
-            run[0] not in sides[A] or run[0] not in sides[B],
-            run[0] not in sides[A],
-        ),
-    )
+        draft.arrays[:2], sides = draft.arrays[1::-1], sides[::-1]
+    others = [run for run in kept if run not in (best.columns, best.rows)]
+    batch, stacked = ([run for run in others if (run[0] in sides[B]) == b] for b in (True, False))
+    runs = [*batch, best.columns, *stacked, best.rows, *summed]
+    layout = sorted(kept, key=lambda run: run is best.columns)
     accesses, arrays = draft.finish(runs, [k for run in layout for k in run])
 
-    shape = tuple(map(draft.length, runs))
-    panels = math.prod(shape[: len(batch)]) * -(-shape[len(batch)] // (best.vectors * lanes))
-    strips = math.prod(map(draft.length, stacked)) * -(-draft.length(best.row_axis) // best.rows)
+    shape, tiling = tuple(map(draft.length, runs)), best.tiling
+    panels = math.prod(shape[: len(batch)]) * -(-draft.length(best.columns) // tiling.width)
+    strips = math.prod(map(draft.length, stacked)) * -(-draft.length(best.rows) // tiling.rows)
     sizes = [
-        x.dtype.itemsize * math.prod(n for n, s in zip(shape, x.strides) if s) for x in accesses
+        x.dtype.itemsize * min(buffer.size, math.prod(n for n, s in zip(shape, x.strides) if s))
+        for x, (buffer, _) in zip(accesses, arrays)
     ]
-    spans = [
-        min(size, buffer.size * buffer.dtype.itemsize) for size, (buffer, _) in zip(sizes, arrays)
-    ]
-    distant = [
-        i for i, x in enumerate(accesses) if spans[i] > 4 * CACHE and x.strides[len(batch)] == 1
-    ]
-    tasks = _tasks(best, panels, strips, by_rows=spans[A] >= spans[B] and not batch)
+    streams = [i for i, x in enumerate(accesses) if x.strides[len(batch)] == 1]
     kernel = Tiles(
-        *(shape, len(batch), len(kept) - 1, best.rows, best.vectors, lanes, best.packs),
-        *((B if best.swapped else A) if absorbing else None, tuple(distant), *tasks),
-        *(accesses, tuple(draft.steps)),
+        shape=shape,
+        column_axis=len(batch),
+        row_axis=len(kept) - 1,
+        tiling=tiling,
+        absorbing=(B if best.swapped else A) if absorbing else None,
+        distant=tuple(i for i in streams if sizes[i] > 4 * CACHE),
+        shares=_shares(best, panels, strips, by_rows=sizes[A] >= sizes[B] and not batch),
+        accesses=accesses,
+        steps=tuple(draft.steps),
     )
     return Call(kernel, arrays)
 
 
-def _tasks(choice: Choice, panels: int, strips: int, by_rows: bool) -> tuple[int, int]:
+def _runs(draft: Draft, free: int, sides: Sequence[set[int]]) -> tuple[list[Run], list[Run]]:
+    """The loops that the result's axes and the summed axes merge into."""
+    a, b = draft.placed[:2]
+    roles = [(k < free, k in sides[A], k in sides[B]) for k in range(len(draft.dims))]
+
+    def rank(k: int) -> tuple[object, ...]:
+        follows_a = k in sides[A] and (k < free or a.buffer.size >= b.buffer.size)
+        return roles[k], -abs((a if follows_a else b).strides[k])
+
+    order = sorted((k for k, n in enumerate(draft.dims) if n > 1), key=rank)
+    runs = merged(draft.dims, order, [x.strides for x in draft.placed], roles)
+    return sorted(run for run in runs if run[0] < free), [run for run in runs if run[0] >= free]
+
+
+def _shares(choice: Choice, panels: int, strips: int, by_rows: bool) -> tuple[int, int]:
     """The tasks along the rows and along the panels. Each that shares a panel must pack it anew."""
     tasks = tasks_for(choice.cycles, panels * strips)
-    most = max(1, strips * choice.rows // 256) if choice.packs else strips
+    most = max(1, strips * choice.tiling.rows // 256) if choice.tiling.packs else strips
     row_tasks = 1 << (min(tasks, most).bit_length() - 1) if by_rows else 1
     panel_tasks = min(panels, tasks // row_tasks)
-    if tasks > 1 and row_tasks * panel_tasks % 2 and row_tasks * panel_tasks < 8:
+    if tasks > 1 and row_tasks == 1 and panel_tasks % 2 and panel_tasks < 8:
         row_tasks = min(2, strips)  # an odd few would leave one of two cores idle at the end
     return row_tasks, panel_tasks
 
@@ -104,73 +88,96 @@ def _choices(
     kept: list[Run],
     summed: list[Run],
     sides: Sequence[set[int]],
-    lanes: int,
+    absorbing: bool,
 ) -> Iterator[Choice]:
-    size, terms = (math.prod(map(draft.length, runs)) for runs in (kept, summed))
     for swapped in (False, True):
         a, b = draft.placed[1::-1] if swapped else draft.placed[:2]
-        own = [
-            [run for run in kept if run[0] not in side]
-            for side in (sides[::-1] if swapped else sides)
+        only_b, only_a = ([run for run in kept if run[0] not in sides[k ^ swapped]] for k in (A, B))
+        for columns in only_b:
+            for rows in only_a:
+                model = _Model(draft, target, a, b, columns, rows, kept, summed, only_a)
+                for tiling in [*model.outer_tilings(), *model.dot_tilings() * (not absorbing)]:
+                    yield Choice(model.cycles(tiling), swapped, columns, rows, tiling)
+
+
+class _Model:
+    """A processor that starts two multiply-adds or loads a cycle, and takes four to finish one."""
+
+    def __init__(
+        self,
+        draft: Draft,
+        target: Target,
+        a: Strided,
+        b: Strided,
+        columns: Run,
+        rows: Run,
+        kept: list[Run],
+        summed: list[Run],
+        only_a: list[Run],
+    ) -> None:
+        self.registers, self.item = target.registers, a.buffer.dtype.itemsize
+        self.lanes = target.vector_bytes // self.item
+        self.m, self.n, self.sums = draft.length(rows), draft.length(columns), len(summed)
+        self.size, self.terms, self.reuse = (math.prod(map(draft.length, x)) for x in (kept, summed, only_a))
+        self.turns = self.terms // draft.length(summed[-1]) if summed else 1
+        self.a_term, self.b_term = (abs(x.strides[summed[-1][-1]]) if summed else 0 for x in (a, b))
+        self.a_row, self.b_column = a.strides[rows[-1]], b.strides[columns[-1]]
+        self.b_bytes = b.buffer.size * self.item
+        self.work = work(draft.steps)
+        self.scattered = sum(x.strides[columns[-1]] not in (0, 1) for x in draft.placed[2:])
+        # The result lies with its columns last. Readers of many axes expect their own last one.
+        self.surprises = len(kept) > 2 and max(map(max, kept)) not in columns
+
+    def outer_tilings(self) -> Iterator[Tiling]:
+        """Those that fit the registers, beside a vector of B for each column and a number of A."""
+        for vectors in range(1, min(-(-self.n // self.lanes), 7) + 1):
+            most = min(self.m, 16, (self.registers - 2 - vectors) // vectors)
+            for rows in {-(-self.m // -(-self.m // k)) for k in range(max(1, most - 2), most + 1)}:
+                yield Tiling(rows, vectors, self.lanes, self._packs())
+
+    def dot_tilings(self) -> list[Tiling]:
+        if (self.sums, self.a_term, self.b_term) != (1, 1, 1) or self.terms < 4 * self.lanes:
+            return []
+        shapes = [(r, (self.registers - 2 - r) // r) for r in range(1, min(self.m, 6) + 1)]
+        return [
+            Tiling(rows, vectors, self.lanes, dots=dots)
+            for rows, most in shapes
+            for vectors in (1, 2)
+            for dots in range(2, min(most, self.n, self.lanes, 8) + 1)
         ]
-        reuse = math.prod(map(draft.length, own[1]))  # of each entry of B
-        for columns in own[0]:
-            n = draft.length(columns)
-            packs, packing = _packing(b, columns, summed, terms, reuse, lanes)
-            scattered = sum(x.strides[columns[-1]] not in (0, 1) for x in draft.placed[2:])
-            finishing = draft.work / 2 + 2 + scattered * 3 * lanes
-            for row_axis in own[1]:
-                m = draft.length(row_axis)
-                for rows, vectors in _shapes(m, -(-n // lanes), target):
-                    tiles = size // (m * n) * -(-m // rows) * -(-n // (vectors * lanes))
-                    term = _term(rows, vectors, a, row_axis, summed, terms)
-                    edges = 12 * (terms // draft.length(summed[-1]) if summed else 1) ** 0.75
-                    each = terms * term + edges + rows * vectors * finishing
-                    packed = size // (reuse * n) * -(-n // lanes) * terms * packing
-                    yield Choice(
-                        tiles * each + packed, swapped, columns, row_axis, rows, vectors, packs
-                    )
 
+    def _packs(self) -> bool:
+        if self.b_column != 1:
+            return True
+        # Rows far apart crowd into a few sets of the cache, and the next tile finds them gone.
+        apart = self.b_term * self.item
+        crowded = apart >= 1024 and apart % 512 == 0 and self.terms * apart > 32 * 1024
+        remote = self.b_bytes > 2 * CACHE and self.terms * apart > CACHE
+        unaligned = self.b_term % self.lanes != 0 and self.reuse >= 256 and self.sums == 1
+        return self.reuse >= 48 and (crowded or remote or unaligned)
 
-def _shapes(m: int, vectors_in_all: int, target: Target) -> Iterator[tuple[int, int]]:
-    """Tiles that fit the registers, beside one vector of B for each column and one number of A."""
-    for vectors in range(1, min(vectors_in_all, 7) + 1):
-        most = min(m, 16, (target.registers - 2 - vectors) // vectors)
-        for rows in {-(-m // -(-m // limit)) for limit in range(max(1, most - 2), most + 1)}:
-            yield rows, vectors
+    def cycles(self, tiling: Tiling) -> float:
+        rows, vectors, lanes, packs, dots = tiling
+        tiles = self.size // (self.m * self.n) * -(-self.m // rows) * -(-self.n // tiling.width)
+        if dots:
+            each = self._term(rows, dots) * -(-self.terms // lanes) + 3 * rows * dots + 20
+            summing = each * -(-min(self.n, tiling.width) // dots)
+        else:
+            summing = self.terms * (self._term(rows, vectors) + self._misses()) + 12 * self.turns**0.75
+        stalls = 1.5 if vectors % 2 and self.work > 20 else 1
+        finishing = self.work / 2 * stalls + 2 + lanes * (3 * self.scattered + self.surprises / 2)
+        # What moving one vector of B costs: in registers, entry by entry, or as it is.
+        packing = packs * (2 if self.b_column == 1 else 5 if self.b_term == 1 else 2 * lanes)
+        moved = self.size // (self.reuse * self.n) * -(-self.n // lanes) * self.terms
+        distant = 8 * (self.b_bytes > 2 * CACHE)
+        return tiles * (summing + rows * vectors * finishing) + moved * (packing + distant)
 
+    def _term(self, rows: int, columns: int) -> float:
+        cycles = max(rows * columns / 2, (rows + columns) * 0.625, 4) + 0.25 * columns + 0.1 * rows
+        crowded = self.a_row * self.item % 4096 == 0 and rows > 8  # more than one set's ways
+        return cycles * (1 + crowded)
 
-def _term(
-    rows: int, vectors: int, a: Strided, row_axis: Run, summed: list[Run], terms: int
-) -> float:
-    """Cycles for one term: two multiply-adds or loads a cycle, and four cycles for each to finish."""
-    cycles = max(rows * vectors / 2, (rows + vectors) / 2 * 1.25, 4) + 0.25 * vectors + 0.1 * rows
-    size = a.buffer.dtype.itemsize
-    step, row_step = (
-        abs(a.strides[summed[-1][-1]]) * size if summed else 0,
-        a.strides[row_axis[-1]] * size,
-    )
-    if step >= 1024 and terms * step > 2 * CACHE:  # a new line of memory, from afar, for each term
-        cycles += 4
-    if row_step % 4096 == 0 and rows > 8:  # more rows than ways in one set of the cache
-        cycles *= 2
-    return cycles
-
-
-def _packing(
-    b: Strided, columns: Run, summed: list[Run], terms: int, reuse: int, lanes: int
-) -> tuple[bool, float]:
-    """Whether B is copied to panels, and the cycles for each vector of that."""
-    step = abs(b.strides[summed[-1][-1]]) if summed else 0
-    is_distant = b.buffer.size * b.buffer.dtype.itemsize > 2 * CACHE
-    if b.strides[columns[-1]] != 1:
-        return True, (6 if step == 1 else 2 * lanes) + 8 * is_distant
-    # Rows far apart crowd into a few sets of the cache, and a tile that comes back finds them gone.
-    bytes_apart = step * b.buffer.dtype.itemsize
-    crowded = bytes_apart >= 1024 and bytes_apart % 512 == 0 and terms * bytes_apart > 32 * 1024
-    packs = reuse >= 48 and (
-        crowded
-        or (is_distant and terms * bytes_apart > CACHE)
-        or (step % lanes != 0 and reuse >= 256 and len(summed) == 1)
-    )
-    return packs, 2 * packs + 8 * is_distant
+    def _misses(self) -> float:
+        """Does each term need a new line of A, from afar?"""
+        apart = self.a_term * self.item
+        return 4 * (apart >= 1024 and self.terms * apart > 2 * CACHE)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from minigrad.compiler.native.draft import Call, Draft, Placer
@@ -13,7 +14,7 @@ from minigrad.compiler.native.lower import Lowering
 from minigrad.compiler.native.maps import REDUCTIONS
 from minigrad.compiler.native.plan_loops import Total, plan_loops
 from minigrad.compiler.native.plan_tiles import plan_tiles
-from minigrad.compiler.native.values import UPDATES, VIEWS, Value, long_axes, squeezed
+from minigrad.compiler.native.values import IN_ORDER, UPDATES, VIEWS, Value, long_axes, squeezed
 from minigrad.compiler.program import Program
 
 
@@ -48,11 +49,23 @@ class Schedule:
             if arg.root.group is not g
         }
         self.last_check = max((groups.index(x.group) for x in lowering.checks), default=-1)
+        self.destinations = self._destinations(groups)
         for self.now, group in enumerate(groups):
             self._group(group)
         for x, home in self.homes.items():
             if self.where[x] is not home:
                 self._copy(self.where[x], home)
+
+    def _destinations(self, groups: Sequence[Group]) -> dict[Value, Strided]:
+        """A chain of updates that ends in an output can be made in that output from its start."""
+        readers = Counter(arg.root for g in groups for x in g.members for arg in x.reads())
+        found = {}
+        for x, home in self.homes.items():
+            if x.op in UPDATES and x not in self.state:
+                while (base := x.args[-1]).op in UPDATES and x.args[1:] and readers[base] == 1 and base not in self.homes:
+                    found[x], x = home, base
+                found[x] = home
+        return found
 
     def _external(self, x: Value) -> Strided:
         self.arrays.append(packed(Buffer(x.size, x.dtype, len(self.arrays)), x.shape))
@@ -172,6 +185,9 @@ class Schedule:
 
     def _home(self, x: Value, draft: Draft) -> Strided | None:
         """An output's own array, unless it is too early to write there."""
+        if x.detail is IN_ORDER:
+            self._allocate(x, None)
+            return self.where[x].over(x.axes, draft.dims)
         if x not in self.homes or (x in self.state and self.now <= self.last_check):
             return None
         home = self.homes[x].over(x.axes, draft.dims)
@@ -190,25 +206,22 @@ class Schedule:
         """Find memory that holds the base, and return the part of it that the update writes."""
         base, (target, like) = x.args[1] if x.args[1:] else None, x.detail
         old = self.find(base) if base else None
-        is_spent = (
-            base
-            and base.op not in VIEWS
-            and self.last_use[base] == self.now
-            and base not in self.homes
-        )
-        if (
-            old
-            and is_spent
-            and old.buffer.slot is None
-            and old.buffer.data is None
-            and all(y.buffer is not old.buffer for y in draft.placed)
-        ):
+        if x in self.destinations:
+            self.where[x] = self.destinations[x]
+        elif base and old and self._is_spent(base, old, draft):
             self.where[x] = old
         else:
             self._allocate(x, self._order(x, like, draft))
-            if old:
-                self._copy(old, self.where[x])
+        if old and old is not self.where[x]:
+            self._copy(old, self.where[x])
         return self.find(target).over(x.axes, draft.dims)
+
+    def _is_spent(self, x: Value, place: Strided, draft: Draft) -> bool:
+        """Is this a temporary that neither the present kernel nor any later one reads?"""
+        if x.op in VIEWS or place.buffer.slot is not None or place.buffer.data is not None:
+            return False
+        is_read = any(y.buffer is place.buffer for y in draft.placed)
+        return self.last_use[x] == self.now and x not in self.homes and not is_read
 
     def _order(self, x: Value, like: Sequence[int] | None, draft: Draft) -> list[int] | None:
         """Lay an updated array out as its new entries lie, so that the update walks both in order."""

@@ -10,16 +10,32 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import NamedTuple
 
-from minigrad.compiler.native.body import WRITES, Access, Point, Step, pointers, share
+from minigrad.compiler.native.body import WRITES, Access, Point, Step, pointers, share, work
 from minigrad.compiler.native.ir import I64, Code, DType, Int, Pointer, Reg, Variable, dot, unravel
 from minigrad.compiler.native.maps import MAPS
 from minigrad.compiler.native.transposer import transpose
 
 A, B = 0, 1
 LINE = 64
+
+
+class Tiling(NamedTuple):
+    rows: int
+    vectors: int
+    lanes: int
+    packs: bool = False
+    dots: int = 0  # if set, the vectors run along the sum instead, for this many columns at a time
+
+    @property
+    def width(self) -> int:
+        return self.vectors * self.lanes
+
+    def __str__(self) -> str:
+        how = ", packed" * self.packs + f", by {self.dots} dot products" * bool(self.dots)
+        return f"{self.rows}×{self.width} tiles{how}"
 
 
 class Tiles(NamedTuple):
@@ -30,42 +46,34 @@ class Tiles(NamedTuple):
     shape: tuple[int, ...]
     column_axis: int
     row_axis: int
-    rows: int
-    vectors: int
-    lanes: int
-    packs: bool
+    tiling: Tiling
     absorbing: int | None  # the array whose zeros cancel infinities and NaNs
-    prefetches: tuple[int, ...]  # arrays that come from beyond the cache
-    row_tasks: int
-    panel_tasks: int
+    distant: tuple[int, ...]  # arrays that come from beyond the cache, and are sent for early
+    shares: tuple[int, int]  # tasks along the rows, and along the panels
     accesses: tuple[Access, ...]
     steps: tuple[Step, ...]
 
     def __str__(self) -> str:
-        work = " ".join(step.op for step in self.steps if step.op not in ("load", "literal"))
-        cut = self.row_axis + 1
-        tile = f"{self.rows}×{self.width} tiles{', packed' * self.packs}, {self.tasks} tasks"
-        return f"product {list(self.shape[:cut])} over {list(self.shape[cut:])}, {tile}: {work}"
-
-    @property
-    def dtype(self) -> DType:
-        return self.steps[0].dtype
-
-    @property
-    def width(self) -> int:
-        return self.vectors * self.lanes
+        names = " ".join(step.op for step in self.steps[1:] if step.args)
+        kept, summed = list(self.shape[: self.row_axis + 1]), list(self.summed)
+        return f"product {kept} over {summed}, {self.tiling}, {self.tasks} tasks: {names}"
 
     @property
     def summed(self) -> tuple[int, ...]:
         return self.shape[self.row_axis + 1 :]
 
     @property
+    def dtype(self) -> DType:
+        return self.steps[0].dtype
+
+    @property
     def tasks(self) -> int:
-        return self.row_tasks * self.panel_tasks
+        return math.prod(self.shares)
 
     @property
     def scratch(self) -> int:
-        return (self.rows + self.packs * math.prod(self.summed)) * self.width * self.dtype.itemsize
+        rows = self.tiling.rows + self.tiling.packs * math.prod(self.summed)
+        return rows * self.tiling.width * self.dtype.itemsize
 
     def emit(self, code: Code) -> None:
         _Emitter(self, code).kernel()
@@ -77,172 +85,209 @@ def _nest(code: Code, lengths: Sequence[int]) -> Iterator[list[Int]]:
         yield [stack.enter_context(code.loop(0, n)) for n in lengths]
 
 
-def _least(x: Int, limit: int) -> Int:
-    return x.call("smin", limit) if isinstance(x, Reg) else min(x, limit)
+def _fitted(block: Int, size: int, length: int) -> tuple[Int, Int]:
+    """Where a block starts, and how much of it its neighbour has: the last moves back to fit."""
+    if length <= size:
+        return 0, 0
+    if length % size == 0:
+        return block * size, 0
+    start = (block * size).call("smin", length - size)
+    return start, block * size - start
 
 
 class _Emitter:
     def __init__(self, tiles: Tiles, code: Code) -> None:
-        self.tiles, self.code = tiles, code
+        self.tiles, self.code, self.summed = tiles, code, tiles.summed
+        self.rows, _, self.lanes, self.packs, self.dots = tiles.tiling
+        self.width = tiles.tiling.width
+        self.used = min(tiles.shape[tiles.column_axis], self.width)  # of a tile's columns
+        self.starts = range(0, self.used, self.lanes)
         self.arrays = pointers(code, tiles.accesses)
         self.tile = Pointer(code, "%scratch", tiles.dtype)
-        self.panel = self.tile + tiles.rows * tiles.width
-        self.columns = tiles.shape[tiles.column_axis]
-        self.used = min(self.columns, tiles.width)  # of a tile's columns
-        self.a_steps, self.b_steps = (x.strides[tiles.row_axis + 1 :] for x in tiles.accesses[:2])
-        self.panel_steps = [
-            tiles.width * math.prod(tiles.summed[k + 1 :]) for k in range(len(tiles.summed))
-        ]
+        self.panel = self.tile + self.rows * self.width
+        a, b = (access.strides for access in tiles.accesses[:2])
+        self.a_row, *self.a_terms = a[tiles.row_axis :]
+        self.b_column, self.b_terms = b[tiles.column_axis], b[tiles.row_axis + 1 :]
+        self.panel_terms = [self.width * math.prod(self.summed[k + 1 :]) for k in range(len(self.summed))]
 
     def kernel(self) -> None:
-        """At an edge, the last tile moves back to overlap its neighbour, and finishes only the rest."""
         tiles, code, shape = self.tiles, self.code, self.tiles.shape
-        panels = [*shape[: tiles.column_axis], -(-self.columns // tiles.width)]
-        strips = [
-            *shape[tiles.column_axis + 1 : tiles.row_axis],
-            -(-shape[tiles.row_axis] // tiles.rows),
-        ]
-        row_task, panel_task = unravel(
-            Reg(code, "%task", I64, 1), [tiles.row_tasks, tiles.panel_tasks]
-        )
-        my_strips = share(code, math.prod(strips), tiles.row_tasks, row_task)
+        n, m = shape[tiles.column_axis], shape[tiles.row_axis]
+        panels = [*shape[: tiles.column_axis], -(-n // self.width)]
+        strips = [*shape[tiles.column_axis + 1 : tiles.row_axis], -(-m // self.rows)]
+        row_task, panel_task = unravel(Reg(code, "%task", I64, 1), tiles.shares)
+        my_strips = share(code, math.prod(strips), tiles.shares[0], row_task)
 
-        with code.loop(*share(code, math.prod(panels), tiles.panel_tasks, panel_task)) as p:
+        with code.loop(*share(code, math.prod(panels), tiles.shares[1], panel_task)) as p:
             *batch, block = unravel(p, panels)
-            new_column = block * tiles.width if panels[-1] > 1 else 0
-            column = (
-                _least(new_column, self.columns - self.used)
-                if self.columns % tiles.width
-                else new_column
-            )
+            column, self.columns_done = _fitted(block, self.width, n)
             b = self.arrays[B] + dot([*batch, column], tiles.accesses[B].strides)
-            if tiles.packs:
+            if self.packs:
                 self._pack(b)
             with code.loop(*my_strips) as s:
                 *others, strip = unravel(s, strips)
-                new_row = strip * tiles.rows if strips[-1] > 1 else 0
-                row = _least(new_row, shape[tiles.row_axis] - tiles.rows)
-                corner = [*batch, column, *others, row]
-                self._prefetch(corner)
-                self._multiply(self.arrays[A] + dot(corner, tiles.accesses[A].strides), b)
-                first_column = new_column - column if self.columns % tiles.width else 0
-                self._finish(
-                    corner, new_row - row if shape[tiles.row_axis] % tiles.rows else 0, first_column
-                )
+                row, self.rows_done = _fitted(strip, self.rows, m)
+                self.corner = [*batch, column, *others, row]
+                self._tile(self.arrays[A] + dot(self.corner, tiles.accesses[A].strides), b)
 
-    def _vectors_of_b(self, b: Pointer, stride: int = 1) -> list[Reg]:
-        lanes = self.tiles.lanes
-        return [
-            (b + j * stride).load(lanes, stride, self.code.first(self.used - j, lanes))
-            for j in range(0, self.used, lanes)
-        ]
+    def _tile(self, a: Pointer, b: Pointer) -> None:
+        self._prefetch_for_steps()
+        if self.dots:
+            self._dot_products(a, b)
+            return self._finish_from_memory()
+        sums = self._multiply(a, b)
+        # After a short sum, a trip through memory would cost as much as the sum did.
+        if math.prod(self.summed) <= 96 and work(self.tiles.steps) <= 12:
+            return self._finish_from_registers(sums)
+        for (r, j), total in sums.items():
+            self._place(r, j).store(total.get())
+        return self._finish_from_memory()
+
+    def _place(self, r: Int, j: Int) -> Pointer:
+        return self.tile + dot([r, j], [self.width, 1])
+
+    # The panel
+
+    def _vectors_of_b(self, b: Pointer) -> list[Reg]:
+        if B in self.tiles.distant:
+            for j in range(self.width, 2 * self.width, LINE // b.dtype.itemsize):
+                (b + j).prefetch()  # the next panel
+        masks = [self.code.first(self.used - j, self.lanes) for j in self.starts]
+        stride = self.b_column
+        return [(b + j * stride).load(self.lanes, stride, m) for j, m in zip(self.starts, masks)]
 
     def _pack(self, b: Pointer) -> None:
-        tiles, code = self.tiles, self.code
-        stride = tiles.accesses[B].strides[tiles.column_axis]
-        by_blocks = stride != 1 and self.b_steps[-1] == 1 and tiles.summed[-1] >= 4
-        with _nest(code, tiles.summed[: -1 if by_blocks else None]) as k:
-            source, target = b + dot(k, self.b_steps), self.panel + dot(k, self.panel_steps)
-            if by_blocks:
-                return transpose(source, stride, target, tiles.width, self.used, tiles.summed[-1])
-            self._prefetch_next_panel(source)
-            for j, vector in enumerate(self._vectors_of_b(source, stride)):
-                (target + j * tiles.lanes).store(vector, tiles.lanes)
-
-    def _prefetch_next_panel(self, b: Pointer) -> None:
-        tiles = self.tiles
-        if B in tiles.prefetches and tiles.accesses[B].strides[tiles.column_axis] == 1:
-            for j in range(tiles.width, 2 * tiles.width, LINE // tiles.dtype.itemsize):
-                (b + j).prefetch()
-
-    def _prefetch(self, corner: list[Int]) -> None:
-        """Send for what the steps will read and write, to arrive while the product is computed."""
-        tiles = self.tiles
-        if wanted := [i for i in tiles.prefetches if i > B]:
-            with self.code.loop(0, tiles.rows) as r:
-                for i in wanted:
-                    access = tiles.accesses[i]
-                    start = self.arrays[i] + dot([*corner[:-1], corner[-1] + r], access.strides)
-                    for j in range(0, self.used, LINE // access.dtype.itemsize):
-                        (start + j).prefetch()
-
-    def _multiply(self, a: Pointer, b: Pointer) -> None:
-        """Leave the product in `self.tile`."""
-        tiles, code = self.tiles, self.code
-        row_stride, zero = (
-            tiles.accesses[A].strides[tiles.row_axis],
-            code.constant(0, tiles.dtype, tiles.lanes),
-        )
-        starts = range(0, self.used, tiles.lanes)
-        sums = {(r, j): Variable(zero) for r in range(tiles.rows) for j in starts}
-        with _nest(code, tiles.summed) as k:
-            if tiles.packs:
-                place = self.panel + dot(k, self.panel_steps)
-                vectors = [(place + j).load(tiles.lanes) for j in starts]
+        by_squares = self.b_column != 1 and self.b_terms[-1] == 1 and self.summed[-1] >= 4
+        with _nest(self.code, self.summed[: -1 if by_squares else None]) as k:
+            source, target = b + dot(k, self.b_terms), self.panel + dot(k, self.panel_terms)
+            if by_squares:
+                room = len(self.starts) * self.lanes
+                transpose(source, target, self.b_column, self.width, self.used, self.summed[-1], room)
             else:
-                vectors = self._vectors_of_b(place := b + dot(k, self.b_steps))
-                self._prefetch_next_panel(place)
-            numbers = a + dot(k, self.a_steps)
-            for r in range(tiles.rows):
-                number = (numbers + r * row_stride).load().spread(tiles.lanes)
-                for j, vector in zip(starts, vectors):
+                for j, vector in zip(self.starts, self._vectors_of_b(source)):
+                    (target + j).store(vector, self.lanes)
+
+    # The sum
+
+    def _multiply(self, a: Pointer, b: Pointer) -> dict[tuple[int, int], Variable]:
+        code, lanes = self.code, self.lanes
+        zero = code.constant(0, self.tiles.dtype, lanes)
+        sums = {(r, j): Variable(zero) for r in range(self.rows) for j in self.starts}
+        with _nest(code, self.summed) as k:
+            if self.packs:
+                place = self.panel + dot(k, self.panel_terms)
+                vectors = [(place + j).load(lanes) for j in self.starts]
+            else:
+                vectors = self._vectors_of_b(b + dot(k, self.b_terms))
+            numbers = a + dot(k, self.a_terms)
+            for r in range(self.rows):
+                number = (numbers + r * self.a_row).load().spread(lanes)
+                for j, vector in zip(self.starts, vectors):
                     sums[r, j].set(number.times_plus(vector, sums[r, j].get()))
 
-        results = [total.get() for total in sums.values()]
-        for (r, j), result in zip(sums, results):
-            (self.tile + r * tiles.width + j).store(result)
-        if tiles.absorbing is not None:
-            found = [x.either_is_nan(y) for x, y in zip(results[::2], [*results[1::2], results[0]])]
-            while len(found) > 1:
-                found = [*found[2:], found[0] | found[1]]
-            with code.when(found[0].any(), rarely=True):
+        if self.tiles.absorbing is not None:
+            with code.when(_has_nan([total.get() for total in sums.values()]), rarely=True):
                 self._multiply_with_care(a, b)
+                for (r, j), total in sums.items():
+                    total.set(self._place(r, j).load(lanes))
+        return sums
+
+    def _dot_products(self, a: Pointer, b: Pointer) -> None:
+        """Where both arrays lie along the sum and B is little used, packing it would not pay."""
+        code, lanes, (terms,) = self.code, self.lanes, self.summed
+        zero, whole = code.constant(0, self.tiles.dtype, lanes), terms - terms % lanes
+        pairs = [(r, c) for c in range(self.dots) for r in range(self.rows)]
+
+        def add_terms(k: Int, mask: Reg | None) -> None:
+            xs = [(a + k + r * self.a_row).load(lanes, 1, mask) for r in range(self.rows)]
+            ys = {}
+            for r, c in pairs:
+                ys[c] = ys.get(c) or (first + k + c * self.b_column).load(lanes, 1, mask)
+                sums[r, c].set(xs[r].times_plus(ys[c], sums[r, c].get()))
+
+        with code.loop(0, -(-self.used // self.dots)) as block:
+            j, _ = _fitted(block, self.dots, self.used)
+            first, sums = b + j * self.b_column, {pair: Variable(zero) for pair in pairs}
+            with code.loop(0, whole, lanes) as k:
+                add_terms(k, None)
+            if whole < terms:
+                add_terms(whole, code.first(terms - whole, lanes))
+            for r in range(self.rows):
+                totals = _sum_each([sums[r, c].get() for c in range(self.dots)])
+                self._place(r, j).store(totals, mask=code.first(self.dots, totals.lanes))
 
     def _multiply_with_care(self, a: Pointer, b: Pointer) -> None:
         """Again, entry by entry, so that a zero gradient hides whatever it meets."""
-        tiles, code = self.tiles, self.code
-        with _nest(code, [tiles.rows, self.used]) as (r, j):
-            total = Variable(code.constant(0, tiles.dtype))
-            with _nest(code, tiles.summed) as k:
-                x = a + dot([r, *k], tiles.accesses[A].strides[tiles.row_axis :])
-                y = b + dot([j, *k], [tiles.accesses[B].strides[tiles.column_axis], *self.b_steps])
-                pair = x.load(), y.load()
-                total.set(
-                    total.get() + MAPS["absorb"][1](pair[tiles.absorbing or A], pair[A] * pair[B])
-                )
-            (self.tile + dot([r, j], [tiles.width, 1])).store(total.get())
+        code = self.code
+        with _nest(code, [self.rows, self.used]) as (r, j):
+            total = Variable(code.constant(0, self.tiles.dtype))
+            with _nest(code, self.summed) as k:
+                x = (a + dot([r, *k], [self.a_row, *self.a_terms])).load()
+                y = (b + dot([j, *k], [self.b_column, *self.b_terms])).load()
+                total.set(total.get() + MAPS["absorb"][1](y if self.tiles.absorbing else x, x * y))
+            self._place(r, j).store(total.get())
 
-    def _finish(self, corner: list[Int], first_row: Int, first_column: Int) -> None:
-        tiles, code = self.tiles, self.code
-        order = sorted(range(len(tiles.steps)), key=lambda k: tiles.steps[k].op in WRITES)
-        starts = range(0, self.used, tiles.lanes)
-        # Short steps are unrolled across the tile, where the loop would cost as much as they do.
-        unrolled = len(tiles.steps) <= 12
+    # The steps
 
-        def finish(r: Int, j: Int, mask: Reg | None) -> None:
-            index = [*corner[:-1], corner[-1] + r]
-            index[tiles.column_axis] = corner[tiles.column_axis] + j
-            point = Point(self.arrays, tiles.accesses, index, tiles.column_axis, tiles.lanes, mask)
-            point.values[0] = (self.tile + dot([r, j], [tiles.width, 1])).load(tiles.lanes)
-            for k in order:
-                if tiles.steps[k].args:
-                    point.run(tiles.steps, k, code)
+    def _prefetch_for_steps(self) -> None:
+        """Send for what the steps will read and write, to arrive while the product is computed."""
+        if wanted := [i for i in self.tiles.distant if i > B]:
+            arrays = self._at_corner()
+            with self.code.loop(0, self.rows) as r:
+                for i in wanted:
+                    access = self.tiles.accesses[i]
+                    start = arrays[i] + dot(self._within(r, 0), access.strides)
+                    for j in range(0, self.used, LINE // access.dtype.itemsize):
+                        (start + j).prefetch()
 
-        def mask(j: Int) -> Reg | None:
-            if isinstance(
-                first_column, Reg
-            ):  # then the tile is whole, and only its start is spared
-                spared = first_column - j
-                if self.columns % tiles.lanes or unrolled:
-                    return ~code.first(spared, tiles.lanes)  # type: ignore[operator]
-            return code.first(self.used - j, tiles.lanes) if self.used % tiles.lanes else None
+    def _finish(self, arrays: Sequence[Pointer], index: list[Int], j: Int, product: Reg) -> None:
+        tiles, code, lanes = self.tiles, self.code, product.lanes
+        mask = code.first(self.used - j, lanes) if self.used % lanes else None
+        if isinstance(self.columns_done, Reg):
+            mask = ~code.first(self.columns_done - j, lanes)  # type: ignore[operator]
+        point = Point(arrays, tiles.accesses, index, tiles.column_axis, lanes, mask)
+        point.values[0] = product
+        for k in sorted(range(len(tiles.steps)), key=lambda k: tiles.steps[k].op in WRITES):
+            if tiles.steps[k].args:
+                point.run(tiles.steps, k, code)
 
-        with code.loop(first_row, tiles.rows) as r:
-            if unrolled:
-                for j in starts:
-                    finish(r, j, mask(j))
-            else:
-                with code.loop(
-                    first_column // tiles.lanes * tiles.lanes, self.used, tiles.lanes
-                ) as j:
-                    finish(r, j, mask(j))
+    def _at_corner(self) -> list[Pointer]:
+        return [x + dot(self.corner, y.strides) for x, y in zip(self.arrays, self.tiles.accesses)]
+
+    def _finish_from_registers(self, sums: dict[tuple[int, int], Variable]) -> None:
+        arrays, m = self._at_corner(), self.tiles.shape[self.tiles.row_axis]
+        for r in range(self.rows):
+            may_be_done = r < -m % self.rows
+            with self.code.when(self.rows_done <= r) if may_be_done else nullcontext():
+                for j in self.starts:
+                    self._finish(arrays, self._within(r, j), j, sums[r, j].get())
+
+    def _finish_from_memory(self) -> None:
+        # Several vectors at once keep the processor busy through a long chain of steps.
+        count = len(self.starts)
+        lanes = self.lanes * next(n for n in (4, 2, 1) if count % n == 0)
+        arrays = self._at_corner()
+        with self.code.loop(self.rows_done, self.rows) as r, self.code.loop(0, self.used, lanes) as j:
+            self._finish(arrays, self._within(r, j), j, self._place(r, j).load(lanes))
+
+    def _within(self, r: Int, j: Int) -> list[Int]:
+        index: list[Int] = [0] * len(self.corner)
+        index[-1], index[self.tiles.column_axis] = r, j
+        return index
+
+
+def _has_nan(vectors: list[Reg]) -> Reg:
+    found = [x.either_is_nan(y) for x, y in zip(vectors[::2], [*vectors[1::2], vectors[0]])]
+    while len(found) > 1:
+        found = [*found[2:], found[0] | found[1]]
+    return found[0].any()
+
+
+def _sum_each(vectors: list[Reg]) -> Reg:
+    """A vector of the sums of these vectors. Each round adds neighbouring lanes of two at once."""
+    count = 1 << (len(vectors) - 1).bit_length()
+    while len(vectors) > 1 or vectors[0].lanes > count:
+        span = vectors[0].lanes * min(2, len(vectors))
+        pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]])
+        vectors = [x.shuffle(range(0, span, 2), y) + x.shuffle(range(1, span, 2), y) for x, y in pairs]
+    return vectors[0]

@@ -2,38 +2,74 @@
 
 from __future__ import annotations
 
-from minigrad.compiler.native.ir import I64, Code, DType, Pointer, Reg
+import math
+from typing import NamedTuple
+
+from minigrad.compiler.native.body import Access, pointers, share
+from minigrad.compiler.native.ir import F32, F64, I64, Code, DType, Int, Pointer, Reg, dot, unravel
 from minigrad.compiler.native.llvm import Target
 
-_PARAMETERS = ("stride", "width", "rows", "columns")
+_PARAMETERS = ("stride", "width", "rows", "columns", "room")
+BAND = 64  # rows that are done together, so that whole lines of the target are filled at once
 
 
-def transpose(
-    source: Pointer, stride: int, target: Pointer, width: int, rows: int, columns: int
-) -> None:
-    """target[c · width + r] = source[r · stride + c]. Rows are padded to a whole vector."""
-    numbers = ", ".join(f"i64 {n}" for n in (stride, width, rows, columns))
-    source.code.emit(f"call void @transpose_{source.dtype}({source}, {target}, {numbers})")
+class Transposition(NamedTuple):
+    """A kernel that copies an array whose last axis is contiguous to one whose last but one is."""
+
+    shape: tuple[int, ...]
+    tasks: int
+    accesses: tuple[Access, ...]
+    scratch: int = 0
+
+    def __str__(self) -> str:
+        return f"transposition {list(self.shape)}, {self.tasks} tasks"
+
+    @property
+    def units(self) -> list[int]:
+        return [*self.shape[:-2], -(-self.shape[-2] // BAND)]
+
+    def emit(self, code: Code) -> None:
+        (source, target), (read, written) = pointers(code, self.accesses), self.accesses
+        with code.loop(*share(code, math.prod(self.units), self.tasks)) as unit:
+            *outer, band = unravel(unit, self.units)
+            index = [*outer, band * BAND]
+            rows = code.integer(self.shape[-2] - index[-1]).call("smin", BAND)
+            source, target = source + dot(index, read.strides), target + dot(index, written.strides)
+            sizes = read.strides[-2], written.strides[-1], rows, self.shape[-1], rows
+            transpose(source, target, *sizes)
+
+
+def transpose(source: Pointer, target: Pointer, *sizes: Int) -> None:
+    """target[c · width + r] = source[r · stride + c], with the `sizes` of `_PARAMETERS`.
+
+    The last row is repeated until it fills `room`.
+    """
+    numbers = ", ".join(str(source.code.integer(n)) for n in sizes)
+    dtype = F32 if source.dtype.itemsize == 4 else F64  # integers move as the same bits
+    source.code.emit(f"call void @transpose_{dtype}({source}, {target}, {numbers})")
 
 
 def definition(dtype: DType, machine: Target) -> str:
     code, lanes = Code(machine), machine.vector_bytes // dtype.itemsize
     source, target = Pointer(code, "%source", dtype), Pointer(code, "%target", dtype)
-    stride, width, rows, columns = (Reg(code, f"%{name}", I64, 1) for name in _PARAMETERS)
+    stride, width, rows, columns, room = (Reg(code, f"%{name}", I64, 1) for name in _PARAMETERS)
 
-    def square(starts: list[Pointer], r: Reg, c: Reg, mask: Reg | None) -> None:
-        vectors = _transposed([(start + c).load(lanes, 1, mask) for start in starts])
-        place = target + (c * width + r)
-        for k, vector in enumerate(vectors):
-            place.store(vector, mask=mask and (c + k < columns).spread(lanes))
-            place += width
+    def squares(small: bool) -> None:
+        """The last square overlaps its neighbour. Only an array smaller than one needs masks."""
+        read, write = (code.first(n, lanes) if small else None for n in (columns, room))
+        with code.loop(0, room, lanes) as r, code.loop(0, columns, lanes) as c:
+            r, c = (k.call("smin", n - lanes).call("smax", 0) for k, n in ((r, room), (c, columns)))
+            start, place = source + c, target + (c * width + r)
+            offsets = [(r + k).call("smin", rows - 1) * stride for k in range(lanes)]
+            for k, vector in enumerate(_transposed([(start + o).load(lanes, 1, read) for o in offsets])):
+                place.store(vector, mask=write and write & (columns > k))
+                place += width
 
-    with code.loop(0, rows, lanes) as r:
-        starts = [source + (r + k).call("smin", rows - 1) * stride for k in range(lanes)]
-        with code.when(columns >= lanes), code.loop(0, columns, lanes) as c:
-            square(starts, r, c.call("smin", columns - lanes), None)  # the last one overlaps
-        with code.when(columns < lanes):
-            square(starts, r, code.integer(0), code.first(columns, lanes))
+    is_small = (columns < lanes) | (room < lanes)
+    with code.when(~is_small):
+        squares(small=False)
+    with code.when(is_small):
+        squares(small=True)
     code.emit("ret void")
     numbers = ", ".join(f"i64 %{name}" for name in _PARAMETERS)
     return code.function(f"void @transpose_{dtype}(ptr %source, ptr %target, {numbers})")

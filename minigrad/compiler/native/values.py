@@ -23,6 +23,8 @@ LEAVES = frozenset({"input", "constant", "literal"})
 VIEWS = frozenset({"reshape", "transpose", "broadcast", "slice", "windows", "indexed"})
 UPDATES = frozenset({"assign", "accumulate"})
 
+IN_ORDER = "in order"
+
 numbers = itertools.count()
 
 
@@ -142,6 +144,11 @@ def windows(x: Value, axis: int, count: int, size: int, step: int, dilation: int
 
 def copy(x: Value, dtype: DType | None = None) -> Value:
     return Value("cast", x.shape, x.dtype if dtype is None else dtype, (x,))
+
+
+def in_order(x: Value) -> Value:
+    """A copy that lies in the order of its axes, where any other would lie as `x` does."""
+    return Value("cast", x.shape, x.dtype, (x,), IN_ORDER)
 
 
 def cast(x: Value, dtype: DType) -> Value:
