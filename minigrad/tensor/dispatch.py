@@ -152,19 +152,20 @@ def in_place_of(new: Array, old: Array) -> Array:
     return astype(new, old.dtype, copy=False)
 
 
-def is_private_sum(out: Array, references: int, caller: FrameType) -> bool:
+def is_private_sum(out: Array, t: Box, references: int, caller: FrameType) -> bool:
     """Is the caller running `a += t` on an array `a` that nothing but that one name can see?
 
     An array cannot take a gradient in. But if no alias would miss the write, the name may as well
-    move on to a new tensor, and Python binds it to whatever we return.
+    move on to a new tensor, and Python binds it to whatever we return. A name that outlives the
+    call stays an array if it can.
     """
-    return (
-        type(out) is np.ndarray
-        and out.flags.owndata
-        and out.flags.writeable
-        and dis.opname[caller.f_code.co_code[caller.f_lasti]] == "BINARY_OP"
-        and references == _references_of_one_name()
-    )
+    if type(out) is not np.ndarray or not (out.flags.owndata and out.flags.writeable):
+        return False
+    codes = caller.f_code.co_code[caller.f_lasti :: 2]
+    instructions = (dis.opname[code] for code in codes if dis.opname[code] != "CACHE")
+    now, then = next(instructions), next(instructions, "")
+    needed = then.startswith("STORE_FAST") or t.level.rank > 0 or carries_gradient(t)
+    return now == "BINARY_OP" and needed and references == _references_of_one_name()
 
 
 @functools.cache

@@ -101,7 +101,7 @@ class Operators(Methods):
                 return _unary(op, self)
         elif "out" in kwargs:
             references = sys.getrefcount(kwargs["out"][0])
-            if is_private_sum(kwargs["out"][0], references, sys._getframe(1)):
+            if is_private_sum(kwargs["out"][0], self, references, sys._getframe(1)):
                 return in_place_of(ufunc(*args), args[0])
         return call_ufunc(ufunc, method, args, kwargs)
 

@@ -6,13 +6,23 @@ import math
 import threading
 import tracemalloc
 import weakref
+from functools import partial
 
 import numpy as np
 import pytest
 
 import minigrad as mg
 from minigrad.autodiff import ancestors
-from tests.engine.helpers import both_ways, by_backward, by_grad, close, differences, each_mode
+from tests.engine.helpers import (
+    both_ways,
+    by_backward,
+    by_grad,
+    close,
+    compiled,
+    differences,
+    each_mode,
+    eager,
+)
 
 
 def leaf(data=(1.0, 2.0)):
@@ -257,6 +267,19 @@ def test_adding_into_a_fresh_array_keeps_the_gradient(gradient_of, run):
         return total
 
     close(run(gradient_of(f))(np.ones(2)), [3, 3])
+
+
+@pytest.mark.parametrize("run", [eager, partial(compiled, replays=False)])
+def test_a_running_total_with_no_gradient_stays_an_array(run):
+    totals, calls = {"x": np.zeros(2)}, []
+
+    def add(x):
+        totals["x"] += mg.asarray(x)
+        calls.append(1)
+
+    run(add)(np.ones(2))
+    assert type(totals["x"]) is np.ndarray
+    close(totals["x"], [len(calls)] * 2)
 
 
 def test_adding_into_an_array_that_others_can_see_raises():

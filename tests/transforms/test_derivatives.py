@@ -90,6 +90,13 @@ def test_backward_reaches_parameters_that_a_transformed_function_closes_over(tra
     close(run(step)(W), differences(cost, W), 1e-6)
 
 
+def test_hessian_of_a_vector_in_a_matrix():
+    def f(w):
+        return np.sin(w.T @ w @ X)[:2]
+
+    close(mg.hessian(f)(W), differences(mg.jacobian(f), W), 1e-6)
+
+
 def test_nested_tangents_are_not_confused():
     def inner(x):
         return x * mg.jvp(lambda y: x + y, (1.0,), (1.0,))[1]
