@@ -119,6 +119,7 @@ from minigrad.ops.routines.ordering import setdiff1d as setdiff1d
 from minigrad.ops.routines.ordering import setxor1d as setxor1d
 from minigrad.ops.routines.ordering import sort as sort
 from minigrad.ops.routines.ordering import sort_complex as sort_complex
+from minigrad.ops.routines.ordering import top_k as top_k
 from minigrad.ops.routines.ordering import union1d as union1d
 from minigrad.ops.routines.ordering import unique as unique
 from minigrad.ops.routines.ordering import unique_all as unique_all
@@ -157,6 +158,7 @@ from minigrad.ops.routines.selection import trim_zeros as trim_zeros
 from minigrad.ops.routines.statistics import average as average
 from minigrad.ops.routines.statistics import corrcoef as corrcoef
 from minigrad.ops.routines.statistics import cov as cov
+from minigrad.ops.routines.statistics import minmax as minmax
 from minigrad.ops.routines.statistics import nanmax as nanmax
 from minigrad.ops.routines.statistics import nanmean as nanmean
 from minigrad.ops.routines.statistics import nanmin as nanmin
