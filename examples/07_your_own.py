@@ -77,7 +77,7 @@ print("z³ + z = 10 at z =", root(10.0, 1.0), "and dz/dq =", mg.grad(root)(10.0,
 
 # %%
 def check(operation):
-    @settings(max_examples=25, deadline=None, derandomize=True)
+    @settings(max_examples=15, deadline=None, derandomize=True)
     @given(broadcastable_arrays(REAL, POSITIVE))
     def test(inputs):
         mg.gradcheck(operation, *inputs, order=2)

@@ -12,10 +12,12 @@ import numpy as np
 
 from minigrad.autodiff import Node, backpropagate
 from minigrad.core import Array, Elementwise, Primitive, Spec, innermost, switch_mode
+from minigrad.transforms.forward import push
 from minigrad.viz import notation
 
 Place = tuple[str, int, str]
-LIBRARIES = ("minigrad", "numpy", "contextlib")
+LIBRARIES = {"minigrad", "numpy", "contextlib", "functools"}
+RULE_RUNNERS = {f.__code__ for f in (backpropagate, *push.registry.values())}
 
 
 @contextmanager
@@ -39,6 +41,8 @@ class Detector:
         self.checks_forward = checks_forward
         self.places: dict[int, Place] = {}  # by node number, so that no graph is kept alive
         self.totals: dict[int, Array] = {}  # finite parts can still overflow where paths meet
+        # A bad gradient may yet be masked out, as in `norm` at 0. It counts if it reaches a leaf.
+        self.faults: dict[int, FloatingPointError] = {}
 
     def forward(self, op: Primitive, args: Sequence[Array], out: Array, node: Any) -> None:
         place, in_rule = _caller()
@@ -59,6 +63,7 @@ class Detector:
         assert node.op is not None
         if self.totals.pop(node.number, None) is None:  # a new pass begins here
             self.totals.clear()
+        inherited = self.faults.pop(node.number, None)
         for k, (parent, part) in enumerate(zip(node.parents, parts)):
             if parent is None or part is None:
                 continue
@@ -70,12 +75,15 @@ class Detector:
                 if before is not None and before.shape == total.shape:
                     total = total + before
             if found := _anomaly(total):
-                raise _error(
+                fault = inherited or _error(
                     f"{cause} {found} in the backward pass",
                     self.places.get(node.number),
                     _inputs(node.args, node.parents),
                     **{"incoming gradient": g, f"gradient of input {k + 1}": total},
                 )
+                if parent.op is None:
+                    raise fault
+                self.faults.setdefault(parent.number, fault)
             self.totals[parent.number] = total
 
 
@@ -95,11 +103,11 @@ def _only_passes_on(op: Primitive, args: Sequence[Array], out: Array) -> bool:
 
 
 def _caller() -> tuple[Place, bool]:
-    """The user's line that led here, and whether this is inside a backward pass."""
+    """The user's line that led here, and whether this is inside a derivative rule."""
     frames = list(traceback.walk_stack(sys._getframe()))
     own = (f for f in frames if f[0].f_globals.get("__name__", "").split(".")[0] not in LIBRARIES)
     frame, line = next(own, frames[-1])
-    in_rule = any(frame.f_code is backpropagate.__code__ for frame, _ in frames)
+    in_rule = any(frame.f_code in RULE_RUNNERS for frame, _ in frames)
     return (frame.f_code.co_filename, line, frame.f_code.co_name), in_rule
 
 

@@ -83,7 +83,7 @@ def card(title: str, value: Array, grad: Array) -> str:
     """A title and a shape, over the value and the gradient as far as they are known."""
     heading = [cell(text(title, size=12, bold=True))]
     if shape := notation.shape(value):
-        heading.append(cell(text(f"  {shape}", MUTED, 10), "RIGHT"))
+        heading += [cell("", width=12), cell(text(shape, MUTED, 10), "RIGHT")]
     rows = [[cell(table([heading], 0), colspan=2)]]
     if not isinstance(value, Spec):
         rows.append(_row("value", _entries(value, INK, notation.extent(value))))

@@ -179,6 +179,10 @@ class Picture(Scene):
         if not all(fold.calls for fold in folds):
             total = notation.count(len(self.graph.operations), "operation")
             notes.append(f"shortened from {total}; raise max_nodes to see more")
+        if not self.graph.root:
+            notes.append(
+                "no graph: nothing behind it requires a gradient, or no_grad or jit made it"
+            )
         if self.omitted:
             notes.append(f"{notation.count(self.omitted, 'constant operand')} not shown")
         if self.graph.released and any(g is None for node, g in self.grads.items() if node.op):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff import Constant, Leaf, Node, backpropagate, gradients
+from minigrad.autodiff import Constant, Leaf, Node, backpropagate, conjugate, gradients
 from minigrad.core import Array, Box, Spec, concrete, switch_mode
 from minigrad.tensor import TAPE, Tensor
 
@@ -135,7 +135,7 @@ class _Keeper:
 
     def backward(self, node: Node, g: Array, parts: object) -> None:
         if node in self.nodes:
-            self.kept[node] = np.conjugate(g) if g.dtype.kind == "c" else g
+            self.kept[node] = conjugate(g)
 
 
 def plain(x: Array) -> Array:
@@ -155,8 +155,8 @@ def contributions(node: Node, g: Array) -> list[Array]:
     leaves = [Leaf() if parent else None for parent in node.parents]
     alone = Node(node.op, node.args, node.params, leaves, node.value)
     with np.errstate(all="ignore"), switch_mode(watcher=None):
-        found = backpropagate({alone: np.conjugate(g)}, careful=True)
-    return [np.conjugate(plain(found[leaf])) if leaf in found else None for leaf in leaves]
+        found = backpropagate({alone: conjugate(g)}, careful=True)
+    return [conjugate(plain(found[leaf])) if leaf in found else None for leaf in leaves]
 
 
 def _operations(root: Node) -> list[Node]:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff import Node, backpropagate
+from minigrad.autodiff import Node, backpropagate, conjugate
 from minigrad.core import Array, Elementwise, switch_mode
 from minigrad.tensor import Tensor
 from minigrad.viz import cards, notation
@@ -52,7 +52,7 @@ class Page:
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles and arrow keys apart from the notebook's.
-        frame = 'sandbox="allow-scripts" style="width: 100%; height: 680px; border: 0"'
+        frame = 'sandbox="allow-scripts" style="width: 100%; height: 700px; border: 0"'
         return f'<div><iframe {frame} srcdoc="{html.escape(self.html)}"></iframe></div>'
 
 
@@ -92,7 +92,9 @@ class Narrator:
         with np.errstate(all="ignore"), switch_mode(watcher=None):
             grads = backpropagate({root: self.graph.seed()}, careful=True, visit=self._visit)
         leaves = [v for v in self.picture.ids if isinstance(v, Node) and v in grads and not v.op]
-        lines = [_line(_math(self._d(leaf)), _array(grads[leaf], "g")) for leaf in leaves]
+        lines = [_line(_math(self._d(w)), _array(conjugate(grads[w]), "g")) for w in leaves]
+        if any(grads[w].dtype.kind == "c" for w in leaves):
+            lines.append(_words("A complex gradient is the conjugate of what was passed back."))
         closing, everything = _words(CLOSING) + "".join(lines), " ".join(self.picture.ids.values())
         return [*self.sections, _section("The gradient is complete", closing, known=everything)]
 

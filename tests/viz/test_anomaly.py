@@ -40,6 +40,11 @@ def test_backward_names_the_line_of_the_forward_operation(x):
     assert x.grad is None
 
 
+def test_backward_blames_the_origin_and_not_what_passed_it_on(x):
+    text = complaint(lambda: np.sqrt(np.sin(x * x / 10)).sum().backward())
+    assert text.startswith("the derivative of sqrt made an infinity")
+
+
 def test_a_graph_from_outside_the_block_has_no_line(x):
     assert "run the forward pass inside" in complaint(np.sqrt(x).sum().backward)
 
@@ -73,6 +78,11 @@ def test_masked_nans_pass_when_only_gradients_are_checked(x):
 )
 def test_it_sees_through_transforms(transform, x):
     assert complaint(lambda: transform(lambda v: np.log(v).sum())(x)).startswith("log made")
+
+
+def test_a_nan_that_a_rule_absorbs_is_no_anomaly():
+    with mg.detect_anomaly():
+        assert np.isfinite(mg.hessian(np.linalg.norm)(np.zeros(3))).all()
 
 
 def test_it_sees_into_fit():

@@ -99,6 +99,14 @@ def test_a_users_rule_is_spelled_out_or_else_named():
     assert "the rule of cube, applied to ∂v₁/∂v₁ = 12" in steps(opaque(leaf(2.0, "x")))[1]
 
 
+def test_a_complex_gradient_ends_as_backward_gives_it():
+    z = leaf(3 + 4j, "z")
+    cost = (z * (1 + 2j)).real
+    text = steps(cost)[-1]
+    cost.backward()
+    assert z.grad == 1 - 2j and "= 1−2j" in text
+
+
 def test_a_long_graph_is_shortened_and_the_result_is_still_right():
     x = total = leaf(1.0, "x")
     for _ in range(500):
