@@ -176,7 +176,7 @@ class _Comparison:
                 miss = abs(self.claimed[:, i] - measured)
                 excess = np.nan_to_num(miss / (self.rtol * abs(measured) + doubt), nan=np.inf)
                 wrong = np.flatnonzero((excess > 1) & (miss != 0))
-                faults += [(excess[j], j, i, measured[j]) for j in wrong]
+                faults += [(excess[j], int(j), i, measured[j]) for j in wrong]
         if not faults:
             return None
         _, j, i, measured = max(faults, key=lambda fault: fault[0])

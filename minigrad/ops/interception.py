@@ -16,12 +16,15 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from minigrad.core import Box
 
 Function = Callable[..., Any]
 
 
 def _has_box(x: Any) -> bool:
+    x = x.tolist() if isinstance(x, np.ndarray) and x.dtype.hasobject else x
     return any(map(_has_box, x)) if type(x) in (list, tuple) else isinstance(x, Box)
 
 

@@ -127,6 +127,7 @@ domain(
 )
 both("mean", reduction)
 domain("ptp", reduction)
+domain("minmax", reduction, reference=lambda a, **given: (a.min(**given), a.max(**given)))
 domain("median", lambda d: Call(d.ranked(), d.axis_or_none(), keepdims=d.flag()))
 flat("any all count_nonzero", lambda d: reduction(d, d.integers(None, 0, 1)))
 flat("argmax argmin", lambda d: Call(d.ranked(), d.axis_or_none(), keepdims=d.flag()))
@@ -191,7 +192,10 @@ domain("squeeze diagflat", lambda d: Call(d.array()))
 domain("broadcast_to", lambda d: Call(d.array(), (2, *[max(n, 2) for n in d.shape])))
 domain("broadcast_arrays", lambda d: Call(*d.broadcastable(REAL, REAL)))
 domain("atleast_1d atleast_2d atleast_3d", lambda d: Call(*several(d, 0)))
-both("concatenate", lambda d: Call(several(d), d.axis_or_none()))
+both(
+    "concatenate",
+    lambda d: Call([*several(d), *[d.integers(d.shape, 1, 3)] * d.flag()], d.axis_or_none()),
+)
 both("stack", lambda d: Call(several(d, 0), d.axis(1)))
 domain("hstack vstack dstack column_stack", lambda d: Call(several(d, 0)))
 domain("append", lambda d: Call(d.ranked(), d.like(), d.axis_or_none()))
@@ -302,6 +306,20 @@ domain("fill_diagonal", lambda d: Call(d.ranked(2, 2), d.vector(), d.flag()), wr
 # Sorting, sets and counting
 
 both("sort", lambda d: Call(d.ranked(side=2), d.axis_or_none()))
+
+
+def top_k(a, k, axis, mode):
+    order = np.argsort(-a if mode == "largest" else a, axis).take(range(k), axis)
+    return np.take_along_axis(a, order, axis), order
+
+
+domain(
+    "top_k",
+    lambda d: Call(
+        d.ranked(side=2), d.int(1, 2), axis=d.axis(), mode=d.pick("largest", "smallest")
+    ),
+    reference=getattr(np, "top_k", top_k),
+)
 both("sort_complex", lambda d: Call(d.ranked()))
 domain("partition", lambda d: Call(d.ranked(side=2), d.int(-1, 1), d.axis_or_none()))
 flat("argpartition", lambda d: Call(d.ranked(side=2), 1, d.axis()))
@@ -426,6 +444,11 @@ for name in ("polyval2d", "polygrid2d"):  # older releases of NumPy do not hand 
         function=OPERATIONS[path],
         reference=getattr(np.polynomial.polynomial, name),
     )
+domain(
+    "polynomial.polynomial.polyvalnd",
+    lambda d: Call([d.ranked(0, 1), d.like(), d.like()], d.ranked(3)),
+    reference=lambda pts, c: np.polynomial.polynomial.polyval3d(*pts, c),
+)
 
 # Products
 
@@ -533,7 +556,11 @@ both(
     "linalg.matrix_norm",
     lambda d: Call(d.matrices(square=False), keepdims=d.flag(), ord=d.pick("fro", "nuc", 2, -1)),
 )
-both("linalg.cond", lambda d: Call(d.matrices(), d.pick(None, -2, 1, "fro")))
+both(
+    "linalg.cond",
+    lambda d: Call(d.matrices(), d.pick(None, -2, 1, "fro")),
+    reference=lambda *args: np.linalg.cond(*args).real,
+)
 both("linalg.matrix_power", lambda d: Call(d.matrices(), d.pick(3, -2, 0, 1, 6)))
 both(
     "linalg.multi_dot",

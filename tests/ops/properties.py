@@ -128,6 +128,7 @@ class Example:
         for member in (0, 1):
             point = self.call.point(member)
             assert_same(compiled(*point), self.with_gradients(*point))
+        assert compiled.compiled.traces == 1 or self.domain.name == "roots"  # its dtype can change
 
     def has_gradient(self):
         tensors = [mg.Tensor(x, requires_grad=is_floating(x)) for x in self.point]

@@ -111,6 +111,18 @@ def test_constant_rank_and_triangular_inputs():
     assert_allclose((q @ r).numpy(), np.eye(3, 2))
 
 
+def test_vectors_of_repeated_eigenvalues_give_no_plausible_noise():
+    q = linalg.qr(np.random.default_rng(0).normal(size=(3, 3))).Q
+    a = q * [1, 1, 4] @ q.T
+
+    def square_root(a):
+        w, v = linalg.eigh(a)
+        return (v * np.sqrt(w) @ v.T)[0, 1]
+
+    assert not np.isfinite(mg.grad(square_root)(a)).all()
+    mg.gradcheck(lambda a: linalg.eigh(a).eigenvectors[:, -1] ** 2, a)
+
+
 def test_a_kernel_longer_than_one_piece():
     a, v = np.random.default_rng(0).normal(size=(2, 600))
     assert_same([np.convolve(mg.Tensor(a), v)], [np.convolve(a, v)])

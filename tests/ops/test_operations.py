@@ -10,7 +10,7 @@ from tests.ops.properties import Example
 # An operation that this release of NumPy lacks has nothing to be compared with.
 NAMES = [name for name, d in DOMAINS.items() if d.original or d.reference or d.function]
 # A few examples each by default; `--hypothesis-profile explore` takes a hundred new ones.
-EXAMPLES = 6 if settings().derandomize else 100
+EXAMPLES = 10 if settings().derandomize else 100
 
 
 def test_every_operation_has_a_domain():

@@ -40,6 +40,12 @@ def test_plain_calls_are_left_to_scipy():
         special.multigammaln(3.0, 1.5)
 
 
+def test_lists_and_object_arrays_of_tensors():
+    for pack in (list, np.array):
+        slope = mg.grad(lambda x, pack=pack: special.logsumexp(pack([x, 3 * x])))(0.0)
+        assert slope == pytest.approx(2)
+
+
 def difference(f, a):
     """Five-point differences of SciPy's own values, good to about nine digits."""
     h = 1e-3 * min(a, np.sqrt(a))

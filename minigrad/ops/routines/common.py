@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -12,7 +11,7 @@ import numpy as np
 from minigrad.core import Array, Box, asarray, concrete, innermost, register
 from minigrad.ops.checks import expect
 from minigrad.ops.indexing import add_at, assignment, split_index
-from minigrad.ops.shapes import Axes, as_axes
+from minigrad.ops.shapes import as_axes
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -95,18 +94,6 @@ def filled(like: Array, axis: int, length: int, value: Array = 0) -> Array:
     shape = list(like.shape)
     shape[axis] = length
     return np.broadcast_to(asarray(value).astype(like.dtype), shape)
-
-
-def as_rows(a: Array, axis: Axes) -> Array:
-    """`a` with the given axes merged into one, which comes last."""
-    axes = as_axes(axis, a.ndim)
-    kept = [k for k in range(a.ndim) if k not in axes]
-    length = math.prod(a.shape[k] for k in axes)
-    return (
-        a.transpose(*kept, *axes).reshape(*[a.shape[k] for k in kept], length)
-        if a.ndim
-        else a[None]
-    )
 
 
 def assigned(x: Array, index: Any, values: Array) -> Array:

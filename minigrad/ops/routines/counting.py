@@ -83,6 +83,6 @@ def histogram2d(
     density: bool = False,
     weights: Array = None,
 ) -> tuple[Array, ...]:
-    bins = [bins, bins] if np.iterable(bins) and len(bins) != 2 else bins
+    bins = [bins, bins] if hasattr(bins, "__len__") and len(bins) != 2 else bins
     counts, edges = histogramdd([x, y], bins, range, density, weights)
     return counts, *edges

@@ -47,8 +47,14 @@ def _over(g: Array, divisor: Array) -> Array:
 
 
 def _over_gaps(g: Array, row: Array) -> Array:
-    """gᵢⱼ / (λⱼ − λᵢ) off the diagonal, and 0 on it."""
-    return _over(gate(g, ~_identity(g)), np.where(_identity(g), 1, row - row.mT))
+    """gᵢⱼ / (λⱼ − λᵢ) off the diagonal, and 0 on it.
+
+    A gap that is mere rounding counts as none: to divide by it would give noise that looks right.
+    """
+    gaps = row - row.mT
+    rounding = 8 * np.finfo(row.dtype).eps * np.max(abs(row), -1, keepdims=True, initial=0)
+    gaps = np.where(_identity(g), 1, gate(gaps, abs(gaps) > rounding))
+    return _over(gate(g, ~_identity(g)), gaps)
 
 
 def _dots(a: Array, b: Array) -> Array:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from minigrad.core import Array, Rearranging, asarray
 from minigrad.ops.batching import stacked
@@ -23,7 +23,7 @@ from minigrad.ops.routines.common import (
     routine,
     unsupported,
 )
-from minigrad.ops.shapes import Axes, as_axes, as_shape, windows
+from minigrad.ops.shapes import Axes, as_axes, as_shape, rolled, windows
 
 
 def _with_rank(a: Array, ndim: int) -> Array:
@@ -217,10 +217,10 @@ def rot90(m: Array, k: int = 1, axes: Sequence[int] = (0, 1)) -> Array:
 def roll(a: Array, shift: Any, axis: Axes = None) -> Array:
     a = asarray(a)
     if axis is None:
-        return roll(a.ravel(), shift, 0).reshape(a.shape)
-    for by, k in np.broadcast(numbers(shift), axis):
-        cut = -int(by) % (a.shape[k] or 1)
-        a = _join([part(a, int(k), cut, None), part(a, int(k), cut)], int(k))
+        return roll(a, shift, 0) if a.ndim == 1 else roll(a.ravel(), shift, 0).reshape(a.shape)
+    is_single = type(shift) is type(axis) is int
+    for by, k in [(shift, axis)] if is_single else np.broadcast(numbers(shift), axis):
+        a = rolled(a, by=int(by), axis=normalize_axis_index(k, a.ndim))
     return a
 
 

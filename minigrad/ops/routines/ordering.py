@@ -11,7 +11,8 @@ from minigrad.ops.activations import floating
 from minigrad.ops.batching import stacked
 from minigrad.ops.checks import require
 from minigrad.ops.indexing import getitem
-from minigrad.ops.routines.common import added, as_rows, numbers, routine
+from minigrad.ops.reductions import as_rows
+from minigrad.ops.routines.common import added, numbers, part, routine
 from minigrad.ops.routines.selection import index_along
 from minigrad.ops.routines.steps import flat
 from minigrad.ops.shapes import Axes, as_axes, as_shape
@@ -41,6 +42,11 @@ sorted_rows = Primitive("sort", np.sort, _unsort, batch=stacked)
 partitioned_rows = Primitive("partition", np.partition, _unsort, batch=stacked)
 
 
+def _reversed(a: Array) -> Array:
+    """Entries whose order is the opposite. Unlike −n, ~n cannot overflow."""
+    return -a if a.dtype.kind in "fc" else ~a
+
+
 def _by_rows(op: Primitive, a: Array, axis: int | None, **params: Any) -> Array:
     if axis is None:
         return op(asarray(a).ravel(), **params)
@@ -48,8 +54,23 @@ def _by_rows(op: Primitive, a: Array, axis: int | None, **params: Any) -> Array:
 
 
 @routine()
-def sort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Array:
+def sort(
+    a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = None, descending: Any = None
+) -> Array:
+    if descending:  # NaNs stay at the end
+        return _reversed(sort(_reversed(asarray(a)), axis))
     return _by_rows(sorted_rows, a, axis)
+
+
+@routine()
+def top_k(
+    a: Array, k: int, *, axis: int | None = -1, mode: str = "largest", sorted: bool = True
+) -> tuple[Array, Array]:
+    a, axis = (asarray(a).ravel(), 0) if axis is None else (asarray(a), axis)
+    if mode not in ("largest", "smallest") or not 0 <= k <= a.shape[axis]:
+        raise ValueError(f"there are no {k} {mode} entries along an axis of {a.shape[axis]}")
+    order = np.argsort(_reversed(a) if mode == "largest" else a, axis)
+    return part(sort(a, axis, descending=mode == "largest"), axis, k), part(order, axis, k)
 
 
 @routine()
@@ -93,10 +114,11 @@ def _quantile(
 ) -> Array:
     a, is_weak, q = asarray(a), isinstance(q, int | float), floating(q)
     require((q >= 0) & (q <= 1), lambda: ValueError("quantiles must lie between 0 and 1"))
-    rows = as_rows(floating(a), axis)
+    axes = as_axes(axis, a.ndim)
+    rows = as_rows(floating(a), axes)
     if weights is not None:
         weights = asarray(weights)
-        weights = as_rows(weights, axis) if weights.shape == a.shape else weights.ravel()
+        weights = as_rows(weights, axes) if weights.shape == a.shape else weights.ravel()
         weights = np.take_along_axis(np.broadcast_to(weights, rows.shape), np.argsort(rows), -1)
     rows = sort(rows) if rows.shape[-1] else np.full((*rows.shape[:-1], 1), np.nan, rows.dtype)
     count = np.maximum(np.sum(rows == rows, -1, keepdims=True), 1)
@@ -107,7 +129,6 @@ def _quantile(
     out = _between(rows, place, count)
     if not skips_nan:  # NaNs are sorted to the end
         out = np.where(np.isnan(rows[..., -1:]), rows[..., -1:], out)
-    axes = as_axes(axis, a.ndim)
     shape = [1 if k in axes else n for k, n in enumerate(a.shape) if keepdims or k not in axes]
     return np.moveaxis(out, -1, 0).reshape((*q.shape, *shape)).astype(dtype)[()]
 

@@ -138,7 +138,7 @@ def polyfit(
     return c, (spread if y.ndim == 1 else spread[..., None]) * variance
 
 
-# Of `numpy.polynomial`, where the lowest power comes first, NumPy hands over only these two.
+# Of `numpy.polynomial`, where the lowest power comes first, NumPy hands over only these.
 
 
 def _on_grid(c: Array, x: Array) -> Array:
@@ -147,8 +147,18 @@ def _on_grid(c: Array, x: Array) -> Array:
 
 
 @routine("polynomial.polynomial.")
+def polyvalnd(pts: Array, c: Array) -> Array:
+    first, *others = asarray(pts)
+    c = asarray(c)
+    y = _on_grid(c.reshape(c.shape + (1,) * (len(pts) - c.ndim)), first)
+    for x in others:
+        y = polyval(y[::-1], x)
+    return y
+
+
+@routine("polynomial.polynomial.")
 def polyval2d(x: Array, y: Array, c: Array) -> Array:
-    return polyval(_on_grid(c, x)[::-1], y)
+    return polyvalnd((x, y), c)
 
 
 @routine("polynomial.polynomial.")

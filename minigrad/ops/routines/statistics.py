@@ -8,18 +8,28 @@ from typing import Any
 import numpy as np
 
 from minigrad.core import Array, asarray
+from minigrad.ops import reductions
 from minigrad.ops.activations import floating
 from minigrad.ops.checks import require
 from minigrad.ops.elementwise import stop_gradient
-from minigrad.ops.reductions import root
 from minigrad.ops.routines.common import conjugated, filled, routine
 from minigrad.ops.shapes import Axes, as_axes, as_shape
 
 
 @routine()
+def minmax(
+    a: Array, axis: Axes = None, *, keepdims: bool = False, initial: Any = None, where: Array = True
+) -> tuple[Array, ...]:
+    pairs = zip(
+        (reductions.min, reductions.max), initial if type(initial) is tuple else [initial] * 2
+    )
+    return tuple(f(a, axis, keepdims=keepdims, initial=start, where=where) for f, start in pairs)
+
+
+@routine()
 def ptp(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    a = asarray(a)
-    return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
+    low, high = minmax(a, axis, keepdims=keepdims)
+    return high - low
 
 
 @routine()
@@ -185,4 +195,4 @@ def nanstd(
     keepdims: bool = False,
     where: Array = True,
 ) -> Array:
-    return root(nanvar(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=where))
+    return reductions.root(nanvar(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=where))

@@ -13,9 +13,9 @@ from minigrad.ops.activations import logsumexp
 from minigrad.ops.batching import stacked
 from minigrad.ops.elementwise import gate
 from minigrad.ops.indexing import getitem
-from minigrad.ops.reductions import restore_axes
+from minigrad.ops.reductions import as_rows, restore_axes
 from minigrad.ops.routines import ufuncs as _registered  # noqa: F401
-from minigrad.ops.routines.common import added, as_rows, assigned, filled, numbers, part
+from minigrad.ops.routines.common import added, assigned, filled, numbers, part
 from minigrad.ops.shapes import Axes, as_axes
 
 _REDUCTIONS: dict[np.ufunc, Any] = {

@@ -70,8 +70,8 @@ ufunc(np.nextafter, lambda g, z, x, toward: g, None, bounded=True)
 ufunc(np.conjugate, lambda g, z, x: np.conjugate(g), bounded=True)
 for _function in (np.deg2rad, np.radians):
     ufunc(_function, lambda g, z, x: g * DEGREE, bounded=True)
-for _function in (np.rad2deg, np.degrees):
-    ufunc(_function, lambda g, z, x: g / DEGREE, bounded=True)
+for _inverse in (np.rad2deg, np.degrees):
+    ufunc(_inverse, lambda g, z, x: g / DEGREE, bounded=True)
 for _extreme in (np.fmax, np.fmin):
     ufunc(_extreme, _if_chosen, lambda g, z, x, y: _if_chosen(g, z, y, x), bounded=True)
 for _flat in (np.signbit, np.spacing, np.gcd, np.lcm, np.bitwise_count):
@@ -202,8 +202,8 @@ def _negative(x: Array) -> Array:
 
 for _real_only in (np.sqrt, np.log, np.log2, np.log10):
     _extend(_real_only, _negative)
-for _real_only in (np.arcsin, np.arccos, np.arctanh):
-    _extend(_real_only, lambda x: abs(x) > 1)
+for _arc in (np.arcsin, np.arccos, np.arctanh):
+    _extend(_arc, lambda x: abs(x) > 1)
 
 
 @routine("emath.")
