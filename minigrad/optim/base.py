@@ -63,7 +63,7 @@ class Optimizer:
         self.parameters: list[Tensor] = []
         self.schedules: list[Any] = []  # they enrol here, to be saved with the optimizer
         self.stepper: Any = None  # what `fit` compiled, kept for its next call
-        items = [parameters] if isinstance(parameters, Tensor) else as_list(parameters)
+        items: list[Any] = [parameters] if isinstance(parameters, Tensor) else as_list(parameters)
         for group in items if isinstance(items[0], Mapping) else [{"params": items}]:
             self.add_param_group(group)
         if not any(w.requires_grad for w in self.parameters):
@@ -115,8 +115,9 @@ class Optimizer:
         """A user's rule gets copies, since its `w -= ...` must not reach what graphs share."""
         w, g, *old = (x.copy() for x in (w, g, *slots.values()))
         new = self.update(w, g, h, **dict(zip(slots, old)))
-        new = [detached(asarray(x)) for x in (new if isinstance(new, tuple) else (new,))]
-        shapes, due = [x.shape for x in new if x.dtype.kind != "O"], [x.shape for x in (w, *old)]
+        new = new if isinstance(new, tuple) else (new,)
+        new = [detached(asarray(x)) for x in new if x is not None]
+        shapes, due = [x.shape for x in new], [x.shape for x in (w, *old)]
         if shapes != due:
             raise ValueError(
                 f"{type(self).__name__}.update must return the new {', '.join(['w', *slots])}, of "

@@ -35,16 +35,7 @@ class SGD(Optimizer):
         batch_size: int | None = 32,
         max_grad_norm: float | None = None,
     ) -> None:
-        super().__init__(
-            parameters,
-            lr,
-            momentum=momentum,
-            dampening=dampening,
-            weight_decay=weight_decay,
-            nesterov=nesterov,
-            batch_size=batch_size,
-            max_grad_norm=max_grad_norm,
-        )
+        super().__init__(**_arguments(locals()))
 
     @classmethod
     def check(cls, h: Settings) -> None:
@@ -92,16 +83,7 @@ class Adagrad(Optimizer):
         batch_size: int | None = 32,
         max_grad_norm: float | None = None,
     ) -> None:
-        super().__init__(
-            parameters,
-            lr,
-            lr_decay=lr_decay,
-            weight_decay=weight_decay,
-            initial_accumulator_value=initial_accumulator_value,
-            eps=eps,
-            batch_size=batch_size,
-            max_grad_norm=max_grad_norm,
-        )
+        super().__init__(**_arguments(locals()))
 
     @classmethod
     def check(cls, h: Settings) -> None:
@@ -138,17 +120,7 @@ class RMSprop(Optimizer):
         batch_size: int | None = 32,
         max_grad_norm: float | None = None,
     ) -> None:
-        super().__init__(
-            parameters,
-            lr,
-            alpha=alpha,
-            eps=eps,
-            weight_decay=weight_decay,
-            momentum=momentum,
-            centered=centered,
-            batch_size=batch_size,
-            max_grad_norm=max_grad_norm,
-        )
+        super().__init__(**_arguments(locals()))
 
     @classmethod
     def check(cls, h: Settings) -> None:
@@ -197,16 +169,8 @@ class Adam(Optimizer):
         batch_size: int | None = 32,
         max_grad_norm: float | None = None,
     ) -> None:
-        super().__init__(
-            parameters,
-            lr,
-            betas=betas,
-            eps=eps,
-            weight_decay=0.01 * self.decoupled if weight_decay is None else weight_decay,
-            amsgrad=amsgrad,
-            batch_size=batch_size,
-            max_grad_norm=max_grad_norm,
-        )
+        weight_decay = 0.01 * self.decoupled if weight_decay is None else weight_decay
+        super().__init__(**_arguments(locals()))
 
     @classmethod
     def check(cls, h: Settings) -> None:
@@ -243,6 +207,11 @@ class AdamW(Adam):
     """Adam whose weight decay λ, 0.01 unless given, bypasses the means: w → (1 − η λ) w."""
 
     decoupled = True
+
+
+def _arguments(scope: dict[str, Any]) -> dict[str, Any]:
+    """A constructor's arguments by name, so that its signature is the one list of its settings."""
+    return {name: x for name, x in scope.items() if name not in ("self", "__class__")}
 
 
 def _decayed(g: Array, w: Array, h: Settings) -> Array:

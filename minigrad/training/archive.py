@@ -75,7 +75,9 @@ def write(path: Path, arrays: Arrays, record: Mapping[str, Any]) -> None:
 
 
 def _checksum(x: np.ndarray[Any, Any]) -> int:
-    return zlib.crc32(x.reshape(-1).view(np.uint8), zlib.crc32(f"{x.dtype.str}{x.shape}".encode()))
+    return zlib.crc32(
+        x.reshape(-1).view(np.uint8).data, zlib.crc32(f"{x.dtype.str}{x.shape}".encode())
+    )
 
 
 class Archive:
@@ -86,13 +88,13 @@ class Archive:
         with path.open("rb") as file:
             start = file.read(32)
         try:
-            self.file: Any = safetensors.safe_open(path, "np")
+            opened: Any = safetensors.safe_open(path, "np")
         except safetensors.SafetensorError as error:
             kinds = (kind for magic, kind in _DISGUISES.items() if start.startswith(magic))
             found = f"cut off, damaged or of another kind ({error})" if start else "empty"
             found = found if start[8:9] == b"{" else next(kinds, found)
             raise self.fault(f"is not a whole safetensors file: it is {found}") from None
-        names = self.file.keys()
+        self.file, names = opened, opened.keys()
         self.shapes = {name: tuple(self.file.get_slice(name).get_shape()) for name in names}
         self.record = self._record((self.file.metadata() or {}).get("minigrad"))
 
@@ -137,7 +139,7 @@ class Archive:
 
     @functools.cached_property
     def _raw(self) -> dict[str, Any]:
-        return dict(safetensors.deserialize(self.path.read_bytes()))
+        return dict(safetensors.deserialize(self.path.read_bytes()))  # type: ignore[no-untyped-call]
 
     def section(self, prefix: str, wanted: Mapping[str, Any], names: Any = None) -> Arrays:
         """The entries under a prefix. One that will be refused is a blank that takes no memory."""

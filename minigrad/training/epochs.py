@@ -68,9 +68,13 @@ class Epochs:
         if math.isfinite(total):
             return
         if epoch == 1 and not finite_steps:
+            advice = (
+                "the parameters were so already, as after a run that diverged; make a new model"
+                if self.infinite
+                else "run the model under mg.detect_anomaly() to see where that begins"
+            )
             raise FloatingPointError(
-                "the cost is NaN or infinite at step 1 of epoch 1, before any update, so the "
-                "learning rate is not to blame; run the model under mg.detect_anomaly()"
+                f"the cost is NaN or infinite at step 1 of epoch 1, before any update: {advice}"
             )
         raise self._diverged(
             f"the cost turned NaN or infinite at step {finite_steps + 1:.0f}", epoch
@@ -84,7 +88,8 @@ class Epochs:
 
     def _count_infinite(self) -> int:
         return sum(
-            w.size - np.count_nonzero(np.isfinite(w.numpy())) for w in self.optimizer.parameters
+            w.size - int(np.count_nonzero(np.isfinite(w.numpy())))
+            for w in self.optimizer.parameters
         )
 
 

@@ -24,6 +24,7 @@ class Table:
         roles = role.format("inputs"), role.format("targets")
         self.named = {role: as_rows(x, role) for role, x in zip(roles, (inputs, targets))}
         self.arrays, self.rows, self.dtype = [*self.named.values()], count_rows(self.named), dtype
+        self.columns = [list(getattr(x, "columns", ())) for x in (inputs, targets)]
 
     def check(self, team: Team = ALONE) -> None:
         """Raise at the first NaN or infinity in this member's share of the rows."""
@@ -130,12 +131,19 @@ class Stream:
 Feed: TypeAlias = Table | Stream
 
 
-def validation_feed(data: Any, dtype: Any) -> Feed:
+def validation_feed(data: Any, training: Feed) -> Feed:
     """A pair (inputs, targets), or else batches."""
     pair = isinstance(data, tuple | list) and len(data) == 2
-    if pair and not all(_is_batch(item) for item in data):
-        return Table(data[0], data[1], dtype, "validation {}")
-    return Stream(data, dtype, "validation {}")
+    if not pair or all(_is_batch(item) for item in data):
+        return Stream(data, training.dtype, "validation {}")
+    table = Table(data[0], data[1], training.dtype, "validation {}")
+    for due, given in zip(training.columns if isinstance(training, Table) else (), table.columns):
+        if due != given and set(due) == set(given):
+            raise ValueError(
+                f"the validation frame has its columns in the order {given}, but the training "
+                f"frame in the order {due}; select them as frame[training_frame.columns]"
+            )
+    return table
 
 
 def _is_batch(item: Any) -> bool:

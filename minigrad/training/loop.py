@@ -17,7 +17,7 @@ from minigrad.optim.clipping import norm
 from minigrad.optim.lr_scheduler import LRScheduler
 from minigrad.tensor import Tensor
 from minigrad.training.archive import PathLike, as_path
-from minigrad.training.checkpoints import revert, rule_of, snapshot
+from minigrad.training.checkpoints import rule_of
 from minigrad.training.epochs import Epochs
 from minigrad.training.evaluation import PIECE_ROWS, Judge, as_metrics
 from minigrad.training.feeds import Feed, Stream, Table, validation_feed
@@ -73,7 +73,7 @@ def fit(
     module, team = model if isinstance(model, Module) else Module(), optimizer.team
     dtype = np.finfo(np.result_type(np.float16, *(w.dtype for w in optimizer.parameters))).dtype
     feed: Feed = Stream(inputs, dtype) if targets is None else Table(inputs, targets, dtype)
-    held_out = None if validation is None else validation_feed(validation, dtype)
+    held_out = None if validation is None else validation_feed(validation, feed)
     metrics = as_metrics(metrics)
     feed.check(team)
     if held_out:
@@ -91,41 +91,34 @@ def fit(
         "gradient_norms": bool(gradient_norms),
     }
     run, path = Run(module, optimizer, recipe), None if checkpoint is None else as_path(checkpoint)
-    if path:
-        run.resume(path, epochs)
-        run.save(path)  # so a path that cannot be written is found out now
-    else:
-        run.align()
 
-    with modes_kept(model):
+    with run.kept_in(path, epochs), modes_kept(model):
         _enter_training(module)
-        watched = _names(module, optimizer) if gradient_norms else {}
-        stepwise = schedule if schedule_every == "step" else None
-        idle = frozenset(module.parameters()).difference(optimizer.parameters)
         chunk = chunk_size or _chunk_rows(feed)
         sample = feed.sample(_sample_rows(feed, optimizer, chunk))
         objective = rehearse(model, loss, optimizer, sample)
-        stepper = Stepper.of(optimizer, Plan(objective, stepwise, idle, frozenset(watched)))
-        whole = not objective.divisible or uses_batch_statistics(model)
-        passes = Epochs(stepper, feed, chunk_size or (None if whole else chunk))
         judge = Judge(objective, optimizer, held_out or feed, bool(held_out), metrics)
         judge.rehearse(sample)
 
+        watched = _names(module, optimizer) if gradient_norms else {}
+        stepwise = schedule if schedule_every == "step" else None
+        idle = frozenset(module.parameters()).difference(optimizer.parameters)
+        stepper = Stepper.of(optimizer, Plan(objective, stepwise, idle, frozenset(watched)))
+        whole = not objective.divisible or uses_batch_statistics(model)
+        passes = Epochs(stepper, feed, chunk_size or (None if whole else chunk))
+
         history, done = run.history, len(run.history.loss)
-        steps = feed.steps(optimizer.batch_size) if optimizer.batch_size else 1
-        hidden = not progress or team.rank > 0
-        total, initial = steps and steps * epochs, (steps or 0) * done
-        with tqdm(total=total, initial=initial, unit="step", disable=hidden) as bar:
+        with _bar(feed, optimizer, done, epochs, progress) as bar:
             for epoch in range(done + 1, epochs + 1):
-                if patience and _epochs_since_best(history) >= patience:
+                if patience and run.epochs_since_best() >= patience:
                     break
                 bar.set_description(f"{history.label} epoch {epoch}/{epochs}", refresh=False)
                 _enter_training(module)
                 _train(passes, epoch, bar, history, watched)
                 judge.measure(history)
                 bar.set_postfix(history.latest(), refresh=False)
-                if patience and not _epochs_since_best(history):
-                    run.best = snapshot(run.parts.weights)
+                if patience:
+                    run.keep_if_best()
                 if schedule and not stepwise:
                     schedule.step()
                 answer = callback and callback(history)
@@ -133,10 +126,13 @@ def fit(
                     run.save(path)
                 if team.broadcast(answer is True or answer is np.True_):
                     break
-    if run.best:
-        revert(run.parts.weights, run.best)
-    run.align()
     return history
+
+
+def _bar(feed: Feed, optimizer: Optimizer, done: int, epochs: int, shown: bool) -> Any:
+    steps = feed.steps(optimizer.batch_size) if optimizer.batch_size else 1
+    total, hidden = steps and steps * epochs, not shown or optimizer.team.rank > 0
+    return tqdm(total=total, initial=(steps or 0) * done, unit="step", disable=hidden)
 
 
 def _train(
@@ -158,11 +154,6 @@ def _enter_training(model: Module) -> None:
     """In a model that is training already, a part that was set to `eval()` is meant to stay so."""
     if not model.training:
         model.train()
-
-
-def _epochs_since_best(history: History) -> int:
-    costs = np.nan_to_num(history.val_loss or history.loss, nan=np.inf, posinf=np.inf)
-    return len(costs) - 1 - int(np.argmin(costs)) if len(costs) else 0
 
 
 def _names(model: Module, optimizer: Optimizer) -> dict[Tensor, str]:

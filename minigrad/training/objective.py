@@ -13,7 +13,7 @@ from minigrad import nn, random
 from minigrad.autodiff import ancestors
 from minigrad.core import Array, no_grad
 from minigrad.optim import Optimizer
-from minigrad.tensor import Tensor
+from minigrad.tensor import Tensor, detached
 from minigrad.training.feeds import Pair, cut
 
 _REFUSALS = (ValueError, TypeError, IndexError)
@@ -53,8 +53,9 @@ def modes_kept(model: Any) -> Iterator[None]:
 
 @contextmanager
 def evaluating(model: Any) -> Iterator[None]:
-    """A block that runs the model and leaves no mark on training, nor on the random numbers."""
+    """A block that runs the model and leaves no mark on its buffers, nor on the random numbers."""
     state = random.get_state()
+    buffers = [(t, detached(t)) for t in model.buffers()] if isinstance(model, nn.Module) else []
     try:
         with modes_kept(model):
             if isinstance(model, nn.Module):
@@ -62,6 +63,8 @@ def evaluating(model: Any) -> Iterator[None]:
             yield
     finally:
         random.set_state(state)
+        for buffer, value in buffers:
+            buffer.assign(value)
 
 
 def try_out(model: Any, loss: Any, sample: Pair, role: str = "") -> Any:

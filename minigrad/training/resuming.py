@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +44,25 @@ class Run:
         run = {"recipe": self.recipe, "start": self.start, "now": _settings(self.optimizer)}
         write(path, arrays, self.parts.record() | {"run": run | {"series": list(series)}})
 
-    def resume(self, path: Path, epochs: int) -> None:
+    @contextmanager
+    def kept_in(self, path: Path | None, epochs: int) -> Iterator[None]:
+        """A block that trains on from where a file, if given, has left off."""
+        if path is None:
+            self.align()
+        else:
+            self._resume(path, epochs)
+            self.save(path)  # for Ctrl-C in the first epoch, and to find out now if it cannot be
+        try:
+            yield
+        except Exception:
+            if path and not self.history.loss and self.team.rank == 0:
+                path.unlink(missing_ok=True)  # a start that failed must not replace the next one
+            raise
+        if self.best:
+            revert(self.parts.weights, self.best)
+        self.align()
+
+    def _resume(self, path: Path, epochs: int) -> None:
         """Take up the run in a file, if there is one. Only the first rank need see it."""
         if self.team.rank == 0 and path.exists():
             with Archive(path) as archive, self.parts.undone_on_error() as shapes:
@@ -91,6 +111,16 @@ class Run:
         random.set_state(archive.section(RANDOM, random.get_state()))
         self.history, self.start = history, run["start"]
 
+    def epochs_since_best(self) -> int:
+        """How long ago the validation loss, or without one the training loss, was lowest."""
+        costs = np.nan_to_num(self.history.val_loss or self.history.loss, nan=np.inf, posinf=np.inf)
+        return len(costs) - 1 - int(np.argmin(costs)) if len(costs) else 0
+
+    def keep_if_best(self) -> None:
+        """Remember the weights to end with, if the last epoch's are the best so far."""
+        if not self.epochs_since_best():
+            self.best = snapshot(self.parts.weights)
+
     def align(self) -> None:
         """Give every rank the first one's state, with its buffers such as running statistics."""
         if self.team.size > 1:
@@ -98,7 +128,7 @@ class Run:
 
 
 def _series(history: History) -> dict[str, list[float]]:
-    series = {}
+    series: dict[str, list[float]] = {}
     for field in dataclasses.fields(history):
         values = getattr(history, field.name)
         if isinstance(values, dict):

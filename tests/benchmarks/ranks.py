@@ -6,6 +6,7 @@ All processes run on this machine, and PyTorch's talk over the loopback interfac
 """
 
 import argparse
+import atexit
 import os
 import subprocess
 import sys
@@ -60,6 +61,8 @@ def on_torch(case, ranks, folder):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     store = (folder / "store").as_uri()
     torch.distributed.init_process_group("gloo", store, world_size=ranks, rank=rank)
+    atexit.register(torch.distributed.destroy_process_group)
+    atexit.register(torch.distributed.barrier)
     weights, data = workloads.inputs(case)
     net = DistributedDataParallel(Loss(weights), gradient_as_bucket_view=True, static_graph=True)
     x, y = (torch.from_numpy(np.array_split(a, ranks)[rank]) for a in data)

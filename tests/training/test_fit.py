@@ -191,6 +191,7 @@ def spoiled(a, value):
         ((X, Y), {"validation": (X[:, :2], Y)}, "validation inputs whose rows"),
         ((X, Y), {"validation": (X, Y[1:])}, "validation targets have 49"),
         ((X, Y), {"validation": (spoiled(X, np.nan), Y)}, "validation inputs hold NaN"),
+        ((pd.DataFrame(X), Y), {"validation": (pd.DataFrame(X)[[2, 0, 1]], Y)}, "in the order"),
         ((X, Y), {"validation": 0.2}, "validation targets are missing"),
         ((X, Y), {"metrics": ["acuracy"]}, "acuracy"),
         ((X, Y), {"epochs": 1.5}, "epochs"),
@@ -247,6 +248,20 @@ def test_validation_and_metrics_see_all_samples_in_eval_mode():
     assert history.metrics["accuracy"][1] == np.mean((a.argmax(1) == labels)[labels >= 0])
     assert history.metrics["median"][1] == pytest.approx(np.median(a), rel=1e-5)
     assert len(history.seconds) == 2 and history.label == "SGD" and "val_loss=" in repr(history)
+
+
+def test_only_training_steps_leave_a_mark_on_a_buffer():
+    class Counting(nn.Module):
+        def __init__(self):
+            self.register_buffer("rows", 0)
+
+        def forward(self, x):
+            self.rows.data = self.rows.data + len(x)
+            return x
+
+    net = network(Counting())
+    fit(net, nn.mse_loss, optim.SGD(net.parameters(), batch_size=25), X, Y, 2, validation=(X, Y))
+    assert net[1].rows.item() == 100
 
 
 def test_accuracy_refuses_to_guess():

@@ -102,9 +102,13 @@ def test_another_run_is_neither_resumed_nor_overwritten(tmp_path):
         Job().fit(path)
 
 
-def test_a_run_that_diverged_at_once_can_start_anew_with_a_lower_rate(unbroken, tmp_path):
-    with pytest.raises(FloatingPointError):
+def test_a_start_that_failed_does_not_replace_the_next(unbroken, tmp_path):
+    with pytest.raises(FloatingPointError, match="lower learning rate"):
         Job(lr=1e30).fit(tmp_path / "run")
+    job = Job(seed=1)
+    job.net[0].weight.data = np.full((9, 5), np.nan, np.float32)
+    with pytest.raises(FloatingPointError, match="make a new model"):
+        job.fit(tmp_path / "run")
     assert_equal(Job().fit(tmp_path / "run"), unbroken)
 
 
