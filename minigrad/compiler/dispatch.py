@@ -87,7 +87,8 @@ class Compiled:
                 "new shapes or Python values at every call; pass changing numbers as arrays", None
             )
         else:
-            self._promote(recording.replay())
+            self._promote(replay := recording.replay())
+            result = recording.redo(replay, (args, kwargs), result)
             if self.floats is None and recording.arguments.has_floats:
                 self.floats = _is_all_double(recording)
         return result

@@ -225,7 +225,11 @@ class Guards:
             items = list(x)
         elif isinstance(x, dict | types.MappingProxyType):
             items = list(x)
-            keys = f"[*{ref}] == {self.script.name(items[:])}" if len(x) > 1 else f"len({ref}) == {len(x)}"
+            keys = (
+                f"[*{ref}] == {self.script.name(items[:])}"
+                if len(x) > 1
+                else f"len({ref}) == {len(x)}"
+            )
             self._test(keys if x else f"not {ref}", origin, settles=True)
             if len(x) > _LONG:
                 items += x.values()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import gc
 from collections.abc import Callable, Iterable
@@ -32,6 +33,7 @@ class Replay(NamedTuple):
     run: Callable[[tuple[Any, ...], dict[str, Any]], Any]
     program: Program
     kernels: list[str]
+    is_native: bool  # throughout
 
 
 class Recording:
@@ -192,7 +194,30 @@ class Recording:
         script.add(f"return {self.result}")
         run = script.function("args, kwargs")
         kernels = [line for stretch in steps.stretches for line in stretch.summary]
-        return Replay(np.errstate(all="ignore")(run) if steps.uses_numpy else run, program, kernels)
+        return Replay(
+            np.errstate(all="ignore")(run) if steps.uses_numpy else run,
+            program,
+            kernels,
+            not steps.uses_numpy,
+        )
+
+    def redo(self, replay: Replay, given: tuple[Any, Any], result: Any) -> Any:
+        """Undo the traced call, which rounded as NumPy does, and let the replay do it instead.
+
+        A run then gives the same bits wherever it happens to trace, as after a checkpoint.
+        """
+        trace = self.trace
+        if not (trace.writes or replay.is_native) or any(op.is_effectful for op in trace.ops):
+            return result
+        after = {cell: getattr(*cell) for cell in trace.writes}
+        for cell in after.keys() & trace.reads.keys():
+            setattr(*cell, unboxed(trace.reads[cell]))
+        with contextlib.suppress(Exception):
+            if (again := replay.run(*given)) is not MISS:
+                return again
+        for cell, value in after.items():  # rounding has tipped one of its checks
+            setattr(*cell, value)
+        return result
 
 
 def _is_only_paused(now: Any) -> bool:

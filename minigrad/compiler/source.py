@@ -33,7 +33,9 @@ _STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
 def author(module: str | None) -> Author:
     """Who wrote the module of this name."""
     package, _, rest = str(module).partition(".")
-    if package == np.__name__ or (package == "minigrad" and rest.partition(".")[0] not in _STATEFUL):
+    if package == np.__name__ or (
+        package == "minigrad" and rest.partition(".")[0] not in _STATEFUL
+    ):
         return Author.ENGINE
     if package in sys.stdlib_module_names:  # unless a user's file has taken the name
         file = getattr(sys.modules.get(package), "__file__", None)

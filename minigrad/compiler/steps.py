@@ -180,6 +180,7 @@ class Steps:
             script.add(f"{arrays[-1]} = {name(np.empty)}({x.shape}, {name(dtype)})")
         script.add(*["old = {}"] * bool(blanks))
         script.add(f"while code := {name(stretch.call)}({', '.join(arrays)}):")
+        script.add(f"    if code == {Stretch.REVIEW}: {name(stretch.pacer)}.review(); continue")
         script.add(*(f"    if code == {i}: {mend}; continue" for i, mend in enumerate(mends, 1)))
         script.add(*(f"    {cell} = old.get({k}, {cell})" for k, (cell, _) in enumerate(blanks)))
         script.add(f"    raise {name(Misfit)}")

@@ -158,7 +158,9 @@ def frame():
 
 def environment():
     os.environ["MINIGRAD_TEST_K"] = "2"
-    return (lambda: float(os.environ["MINIGRAD_TEST_K"])), lambda: os.environ.update(MINIGRAD_TEST_K="5")
+    return (lambda: float(os.environ["MINIGRAD_TEST_K"])), lambda: os.environ.update(
+        MINIGRAD_TEST_K="5"
+    )
 
 
 def nested_jit():
@@ -374,7 +376,12 @@ def test_an_index_out_of_range_raises_even_if_unused():
 
 # What cannot be replayed
 
-rng, log, counter, batches = np.random.default_rng(0), [], types.SimpleNamespace(n=0), iter(range(10**6))
+rng, log, counter, batches = (
+    np.random.default_rng(0),
+    [],
+    types.SimpleNamespace(n=0),
+    iter(range(10**6)),
+)
 
 
 def counts(x):
@@ -501,7 +508,9 @@ def test_nesting_with_transforms():
     assert mg.grad(mg.grad(cube))(2.0) == 12
     assert replayed(mg.jit(mg.grad(cube)), np.array(2.0)) == 12
     assert mg.vmap(cube)(np.arange(3.0)).tolist() == [0, 1, 8]
-    assert [mg.grad(lambda a: mg.jit(lambda x: a * x)(np.array(5.0)))(1.0) for _ in range(3)] == [5] * 3
+    assert [mg.grad(lambda a: mg.jit(lambda x: a * x)(np.array(5.0)))(1.0) for _ in range(3)] == [
+        5
+    ] * 3
 
 
 def test_two_threads_at_once():

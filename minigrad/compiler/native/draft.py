@@ -21,6 +21,7 @@ Placer = Callable[[Sequence[int]], Strided]
 class Call(NamedTuple):
     kernel: Loops | Tiles | Transposition
     arrays: list[tuple[Buffer, int]]  # each with the offset of its first entry
+    cycles: float  # an estimate
 
 
 class Draft:

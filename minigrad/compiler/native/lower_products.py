@@ -28,12 +28,20 @@ def contract(
     def tidy(x: Value, uses: int) -> Value:
         # A filter bank is small and much used: put it in the order that lets its axes merge.
         is_scrambled = len(x.dims) > 2 and x.route and list(x.route) != sorted(x.route)
-        return v.reshape(once(x, lambda: v.in_order(x)) if is_scrambled and uses > 256 else x, x.dims)
+        return v.reshape(
+            once(x, lambda: v.in_order(x)) if is_scrambled and uses > 256 else x, x.dims
+        )
 
     a, b, k = tidy(a, n), tidy(b, m), math.prod(length[x] for x in summed)
-    terms = min(LONG // 2, max(256, 16 * m * n // (m + n)))  # so that the partial sums stay small
-    step = max(1, terms * length[summed[0]] // k)
-    if k > LONG or (k >= 4 * terms and m * n <= 1024):
+    # Pieces let each core sum the rows that it has made itself, if the partial sums stay small.
+    pieces = min((a.root.size + b.root.size) // (4 * math.prod(length[x] for x in lz)), k // 256, 8)
+    pieces = max(
+        1 << max(pieces.bit_length() - 1, 0),
+        k // max(512, 16 * min(m, n)) if k > LONG else 1,
+        -(-k // LONG),
+    )
+    if pieces > 1:
+        step = -(-length[summed[0]] // pieces)
         return _in_pieces(a, b, (la, lb, lz), length, summed[0], step, absorbing)
     return Value(
         "contract", [length[x] for x in lz], a.dtype, (a, b), Contraction((la, lb, lz), absorbing)

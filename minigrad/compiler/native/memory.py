@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import bisect
 import weakref
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,32 +22,30 @@ def padded(size: int) -> int:
 
 
 def arrange(calls: Sequence[Call]) -> tuple[dict[Buffer, int], int]:
-    """The offset in bytes of each temporary buffer, by first fit, and the size of the whole."""
+    """The offset in bytes of each temporary buffer, and the size of the whole.
+
+    A buffer takes the place of the last one of its size to die. That place is still in the cache
+    and, when threads share the work, each half of it is in the cache of the right core.
+    """
     last_use = {buffer: i for i, call in enumerate(calls) for buffer, _ in call.arrays}
     offsets: dict[Buffer, int] = {}
-    gaps, size = [(0, 2**62)], 0
+    free: dict[int, list[int]] = defaultdict(list)
+    size = 0
     for i, call in enumerate(calls):
         mine = dict.fromkeys(b for b, _ in call.arrays if b.slot is None and b.data is None)
         for buffer in (b for b in mine if b not in offsets):
-            k = next(k for k, (start, stop) in enumerate(gaps) if stop - start >= _room(buffer))
-            (offsets[buffer], stop), end = gaps[k], gaps[k][0] + _room(buffer)
-            gaps[k : k + 1], size = [(end, stop)] * (end < stop), max(size, end)
+            if not free[room := _room(buffer)]:
+                free[room], size = [size], size + room
+            offsets[buffer] = free[room].pop()
         for buffer in (b for b in mine if last_use[b] == i):
-            _give_back(gaps, offsets[buffer], offsets[buffer] + _room(buffer))
+            free[_room(buffer)].append(offsets[buffer])
     return offsets, size
 
 
 def _room(buffer: Buffer) -> int:
-    return padded(buffer.size * buffer.dtype.itemsize)
-
-
-def _give_back(gaps: list[tuple[int, int]], start: int, stop: int) -> None:
-    k = bisect.bisect(gaps, (start, stop))
-    if gaps[k][0] == stop:
-        stop = gaps.pop(k)[1]
-    if k and gaps[k - 1][1] == start:
-        k, start = k - 1, gaps.pop(k - 1)[0]
-    gaps.insert(k, (start, stop))
+    """Its size, rounded up by at most an eighth, so that there are few sizes."""
+    size = buffer.size * buffer.dtype.itemsize
+    return padded(size + -size % max(1, (1 << size.bit_length()) // 16))
 
 
 def aligned(address: int) -> int:

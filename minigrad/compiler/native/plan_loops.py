@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 from minigrad.compiler.native.body import tasks_for, work
 from minigrad.compiler.native.draft import Call, Draft, Placer
-from minigrad.compiler.native.layout import Buffer, Run, Strided, merged, natural_order, packed
+from minigrad.compiler.native.layout import Buffer, Run, Strided, merged, natural_order
 from minigrad.compiler.native.llvm import Target
 from minigrad.compiler.native.loops import Loops, wide_enough
 from minigrad.compiler.native.maps import REDUCTIONS, SCALAR_MAPS, cost
-from minigrad.compiler.native.transposer import Transposition
-
+from minigrad.compiler.native.plan_copies import is_plain_copy, transposition, turn
 
 
 class Total(NamedTuple):
@@ -49,10 +48,23 @@ def plan_loops(
     cycles, vector = min(prices, key=lambda price: price[0])
 
     order = sorted(runs, key=lambda run: run is vector)
-    given = list(draft.arrays)
-    before, after = _turn_arrays(draft, order, scattered) if vector else ([], [])
-    if len(before + after) == 1 and _is_plain_copy(draft, given, order):
-        return [_transposition(draft, order, *given)]  # type: ignore[arg-type]
+    awkward = [
+        i
+        for i, x in enumerate(draft.arrays)
+        if vector
+        and isinstance(x, Strided)
+        and _gathers(x, vector)
+        and _turning_axis(draft, x, runs, scattered)
+    ]
+    if (
+        len(awkward) == 1
+        and is_plain_copy(draft)
+        and draft.placed[1 - awkward[0]].strides[vector[-1]] == 1
+    ):
+        return [transposition(draft, order, *draft.placed)]
+    written = {step.detail for step in draft.steps if step.op == "assign"}
+    before = [turn(draft, i, order) for i in awkward if i not in written]
+    after = [turn(draft, i, order, is_written=True) for i in awkward if i in written]
     runs = sorted(order, key=lambda run: run[0] in inner)
     loops = Loops(
         shape=tuple(map(draft.length, runs)),
@@ -63,7 +75,7 @@ def plan_loops(
     loops = _shared_out(loops, cycles, loops.turns[: _independent(loops, runs, scattered)])
     finals = [_partial_sums(draft, loops, runs, total) for total in totals]
     accesses, arrays = draft.finish(runs, sorted(natural, key=lambda k: k in vector))
-    call = Call(loops._replace(accesses=accesses, steps=tuple(draft.steps)), arrays)
+    call = Call(loops._replace(accesses=accesses, steps=tuple(draft.steps)), arrays, cycles)
     after += [call for final, summed in finals for call in plan_loops(final, target, summed)]
     return [*before, call, *after]
 
@@ -81,7 +93,12 @@ def _vectors_at_once(draft: Draft, run: Run, widest: int, cycles: float) -> int:
 
 
 def _price(
-    draft: Draft, inner: Collection[int], runs: list[Run], run: Run, widest: int, scattered: Strided | None
+    draft: Draft,
+    inner: Collection[int],
+    runs: list[Run],
+    run: Run,
+    widest: int,
+    scattered: Strided | None,
 ) -> float:
     """Roughly the cycles that the kernel takes with its vectors along `run`."""
     size, n, lanes = math.prod(draft.dims), draft.length(run), _lanes(draft, run, widest)
@@ -99,47 +116,23 @@ def _price(
 
 
 def _gathers(x: Strided, run: Run) -> bool:
-    return x.strides[run[-1]] not in (0, 1) or any(index.strides[run[-1]] for index, _ in x.indirect)
+    return x.strides[run[-1]] not in (0, 1) or any(
+        index.strides[run[-1]] for index, _ in x.indirect
+    )
 
 
-def _turning_axis(draft: Draft, x: Strided, runs: list[Run], scattered: Strided | None) -> Run | None:
+def _turning_axis(
+    draft: Draft, x: Strided, runs: list[Run], scattered: Strided | None
+) -> Run | None:
     """The run along which `x` is contiguous, if a transposed copy would serve in its place."""
-    if x is scattered or x.indirect or x.buffer.dtype.itemsize < 4 or not 256 <= x.extent <= x.buffer.size:
+    if (
+        x is scattered
+        or x.indirect
+        or x.buffer.dtype.itemsize < 4
+        or not 256 <= x.extent <= x.buffer.size
+    ):
         return None
     return next((run for run in runs if x.strides[run[-1]] == 1 and draft.length(run) >= 4), None)
-
-
-def _turn_arrays(draft: Draft, order: list[Run], scattered: Strided | None) -> tuple[list[Call], list[Call]]:
-    """Swap arrays that lie across the vectors for transposed copies, made before or after."""
-    before, after = [], []
-    written = {step.detail for step in draft.steps if step.op == "assign"}
-    for i, x in enumerate(draft.arrays):
-        if isinstance(x, Strided) and _gathers(x, order[-1]) and _turning_axis(draft, x, order, scattered):
-            axes = [k for run in order for k in run if x.strides[k]]
-            draft.arrays[i] = copy = packed(Buffer(x.extent, x.buffer.dtype), draft.dims, axes)
-            if i in written:
-                after.append(_transposition(draft, order, copy, x))
-            else:
-                before.append(_transposition(draft, order, x, copy))
-    return before, after
-
-
-def _is_plain_copy(draft: Draft, arrays: Sequence[object], runs: list[Run]) -> bool:
-    if [step.op for step in draft.steps if step.op != "cast"] != ["load", "assign"]:
-        return False
-    placed = [x for x in arrays if isinstance(x, Strided) and all(x.strides[r[-1]] for r in runs)]
-    return len(placed) == len(arrays) == 2 and len({step.dtype for step in draft.steps}) == 1
-
-
-def _transposition(draft: Draft, runs: list[Run], source: Strided, target: Strided) -> Call:
-    runs = [run for run in runs if target.strides[run[-1]]]
-    rows, columns = (next(r for r in runs[::-1] if x.strides[r[-1]] == 1) for x in (target, source))
-    runs = [*(run for run in runs if run not in (rows, columns)), rows, columns]
-    pair = Draft(draft.dims)
-    pair.arrays = [source, target]
-    accesses, arrays = pair.finish(runs, ())
-    kernel = Transposition(tuple(map(draft.length, runs)), 1, accesses)
-    return Call(kernel._replace(tasks=tasks_for(source.extent / 2, math.prod(kernel.units))), arrays)
 
 
 def _shared_out(loops: Loops, cycles: float, turns: list[int]) -> Loops:

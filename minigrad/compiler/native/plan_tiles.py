@@ -10,6 +10,7 @@ from minigrad.compiler.native.body import tasks_for, work
 from minigrad.compiler.native.draft import Call, Draft
 from minigrad.compiler.native.layout import Run, Strided, merged
 from minigrad.compiler.native.llvm import Target
+from minigrad.compiler.native.plan_copies import turn
 from minigrad.compiler.native.tiles import A, B, Tiles, Tiling
 
 CACHE = 512 * 1024  # bytes that any recent core keeps close at hand
@@ -21,14 +22,18 @@ class Choice(NamedTuple):
     columns: Run
     rows: Run
     tiling: Tiling
+    turns_a: bool  # A is first copied, so that it lies along the sum
 
 
-def plan_tiles(draft: Draft, target: Target, free: int, sides: list[set[int]], absorbing: bool) -> Call:
+def plan_tiles(
+    draft: Draft, target: Target, free: int, sides: list[set[int]], absorbing: bool
+) -> list[Call]:
     """The first `free` axes are the result's; `sides` has the axes of each argument."""
     kept, summed = _runs(draft, free, sides)
     best = min(_choices(draft, target, kept, summed, sides, absorbing), key=lambda c: c.cycles)
     if best.swapped:
         draft.arrays[:2], sides = draft.arrays[1::-1], sides[::-1]
+    before = [turn(draft, A, [*kept, *summed])] if best.turns_a else []
     others = [run for run in kept if run not in (best.columns, best.rows)]
     batch, stacked = ([run for run in others if (run[0] in sides[B]) == b] for b in (True, False))
     runs = [*batch, best.columns, *stacked, best.rows, *summed]
@@ -42,7 +47,7 @@ def plan_tiles(draft: Draft, target: Target, free: int, sides: list[set[int]], a
         x.dtype.itemsize * min(buffer.size, math.prod(n for n, s in zip(shape, x.strides) if s))
         for x, (buffer, _) in zip(accesses, arrays)
     ]
-    streams = [i for i, x in enumerate(accesses) if x.strides[len(batch)] == 1]
+    streams = [i for i, x in enumerate(accesses) if i == A or x.strides[len(batch)] == 1]
     kernel = Tiles(
         shape=shape,
         column_axis=len(batch),
@@ -50,11 +55,12 @@ def plan_tiles(draft: Draft, target: Target, free: int, sides: list[set[int]], a
         tiling=tiling,
         absorbing=(B if best.swapped else A) if absorbing else None,
         distant=tuple(i for i in streams if sizes[i] > 4 * CACHE),
-        shares=_shares(best, panels, strips, by_rows=sizes[A] >= sizes[B] and not batch),
+        shares=_shares(best, panels, strips, by_rows=max(sizes) > sizes[B] and not batch),
+        together=1 if batch else _together(tiling, math.prod(map(draft.length, summed)), sizes),
         accesses=accesses,
         steps=tuple(draft.steps),
     )
-    return Call(kernel, arrays)
+    return [*before, Call(kernel, arrays, best.cycles)]
 
 
 def _runs(draft: Draft, free: int, sides: Sequence[set[int]]) -> tuple[list[Run], list[Run]]:
@@ -74,12 +80,19 @@ def _runs(draft: Draft, free: int, sides: Sequence[set[int]]) -> tuple[list[Run]
 def _shares(choice: Choice, panels: int, strips: int, by_rows: bool) -> tuple[int, int]:
     """The tasks along the rows and along the panels. Each that shares a panel must pack it anew."""
     tasks = tasks_for(choice.cycles, panels * strips)
-    most = max(1, strips * choice.tiling.rows // 256) if choice.tiling.packs else strips
+    worth_packing = 256 if panels < 8 else 1024  # rows
+    most = max(1, strips * choice.tiling.rows // worth_packing) if choice.tiling.packs else strips
     row_tasks = 1 << (min(tasks, most).bit_length() - 1) if by_rows else 1
     panel_tasks = min(panels, tasks // row_tasks)
     if tasks > 1 and row_tasks == 1 and panel_tasks % 2 and panel_tasks < 8:
         row_tasks = min(2, strips)  # an odd few would leave one of two cores idle at the end
     return row_tasks, panel_tasks
+
+
+def _together(tiling: Tiling, terms: int, sizes: Sequence[int]) -> int:
+    """Large results are best written row by row, if enough panels fit in the cache for that."""
+    panel = terms * tiling.vectors * 64
+    return max(1, CACHE // 2 // panel) if sum(sizes[2:]) >= CACHE and not tiling.dots else 1
 
 
 def _choices(
@@ -97,7 +110,9 @@ def _choices(
             for rows in only_a:
                 model = _Model(draft, target, a, b, columns, rows, kept, summed, only_a)
                 for tiling in [*model.outer_tilings(), *model.dot_tilings() * (not absorbing)]:
-                    yield Choice(model.cycles(tiling), swapped, columns, rows, tiling)
+                    yield Choice(
+                        model.cycles(tiling), swapped, columns, rows, tiling, model.turns_a
+                    )
 
 
 class _Model:
@@ -118,15 +133,27 @@ class _Model:
         self.registers, self.item = target.registers, a.buffer.dtype.itemsize
         self.lanes = target.vector_bytes // self.item
         self.m, self.n, self.sums = draft.length(rows), draft.length(columns), len(summed)
-        self.size, self.terms, self.reuse = (math.prod(map(draft.length, x)) for x in (kept, summed, only_a))
+        self.size, self.terms, self.reuse = (
+            math.prod(map(draft.length, x)) for x in (kept, summed, only_a)
+        )
         self.turns = self.terms // draft.length(summed[-1]) if summed else 1
         self.a_term, self.b_term = (abs(x.strides[summed[-1][-1]]) if summed else 0 for x in (a, b))
         self.a_row, self.b_column = a.strides[rows[-1]], b.strides[columns[-1]]
         self.b_bytes = b.buffer.size * self.item
+        # Where A lies across the sum, each term needs a line of its own, and uses little of it.
+        apart = self.a_term * self.item
+        self.misses = (apart >= 1024) * (
+            2 * (self.terms * apart > CACHE / 2) + 10 * (self.terms * apart > 2 * CACHE)
+        )
+        self.turning = a.extent * (2 if a.extent * self.item > 4 * CACHE else 0.7)
+        may_turn = self.a_row == 1 and self.sums == 1 and a.extent <= a.buffer.size and self.m >= 4
+        self.turns_a = (
+            may_turn and self.misses * self.size * self.terms / (24 * self.lanes) > self.turning
+        )
         self.work = work(draft.steps)
         self.scattered = sum(x.strides[columns[-1]] not in (0, 1) for x in draft.placed[2:])
         # The result lies with its columns last. Readers of many axes expect their own last one.
-        self.surprises = len(kept) > 2 and max(map(max, kept)) not in columns
+        self.surprises = sum(map(len, kept)) > 2 and max(map(max, kept)) not in columns
 
     def outer_tilings(self) -> Iterator[Tiling]:
         """Those that fit the registers, beside a vector of B for each column and a number of A."""
@@ -163,21 +190,23 @@ class _Model:
             each = self._term(rows, dots) * -(-self.terms // lanes) + 3 * rows * dots + 20
             summing = each * -(-min(self.n, tiling.width) // dots)
         else:
-            summing = self.terms * (self._term(rows, vectors) + self._misses()) + 12 * self.turns**0.75
-        stalls = 1.5 if vectors % 2 and self.work > 20 else 1
-        finishing = self.work / 2 * stalls + 2 + lanes * (3 * self.scattered + self.surprises / 2)
+            summing = (
+                self.terms * (self._term(rows, vectors) + self.misses * (not self.turns_a))
+                + 12 * self.turns**0.75
+            )
+        stalls = (1, 2, 1.3, 2)[vectors % 4] if self.work > 12 else 1
+        finishing = self.work / 2 * stalls + 2 + lanes * (3 * self.scattered + self.surprises * 2)
         # What moving one vector of B costs: in registers, entry by entry, or as it is.
         packing = packs * (2 if self.b_column == 1 else 5 if self.b_term == 1 else 2 * lanes)
         moved = self.size // (self.reuse * self.n) * -(-self.n // lanes) * self.terms
         distant = 8 * (self.b_bytes > 2 * CACHE)
-        return tiles * (summing + rows * vectors * finishing) + moved * (packing + distant)
+        return (
+            tiles * (summing + rows * vectors * finishing)
+            + moved * (packing + distant)
+            + self.turning * self.turns_a
+        )
 
     def _term(self, rows: int, columns: int) -> float:
-        cycles = max(rows * columns / 2, (rows + columns) * 0.625, 4) + 0.25 * columns + 0.1 * rows
+        cycles = max(rows * columns / 2, (rows + columns) * 0.625, 4) + 0.15 * columns + 0.15 * rows
         crowded = self.a_row * self.item % 4096 == 0 and rows > 8  # more than one set's ways
         return cycles * (1 + crowded)
-
-    def _misses(self) -> float:
-        """Does each term need a new line of A, from afar?"""
-        apart = self.a_term * self.item
-        return 4 * (apart >= 1024 and self.terms * apart > 2 * CACHE)

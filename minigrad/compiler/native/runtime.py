@@ -7,7 +7,7 @@ A plan is an array of words: the header below, and the three lists that it point
 
     arrays   for each argument: its dtype, whether it will be overwritten, its ndim, its shape's address
     patches  for each place that needs an argument's address: the place, the argument, an offset
-    calls    for each kernel: its address, the address of its list of arrays, its tasks
+    calls    for each kernel: its address, the address of its list of arrays, its tasks, its cycles
 """
 
 from __future__ import annotations
@@ -24,8 +24,9 @@ from minigrad.compiler.native import threads
 from minigrad.compiler.native.ir import BOOL, I32, I64, Code, Pointer, Reg
 from minigrad.compiler.native.llvm import Library, Target, host
 
-FAILED, SCRATCH, SPACING, ARRAYS, PATCHES, CALLS, END = range(7)
-HEADER = 7
+FAILED, THRESHOLD, CALLS_LEFT, SCRATCH, SPACING, ARRAYS, PATCHES, CALLS, END = range(9)
+HEADER = 9
+REVIEW = -2
 
 # The words of an ndarray object, counted from its type, and the bits of its flags.
 _TYPE = object.__basicsize__ // 8 - 1
@@ -83,15 +84,16 @@ def _entry(target: Target, pool_address: int) -> str:
         data = ((args + (plan + p + 1).load()).follow(I64) + _DATA).load()
         (plan + p).follow(I64).store(data + (plan + p + 2).load())
 
+    _give_up_if((left := (plan + CALLS_LEFT).load()).equals(0), REVIEW)
+    (plan + CALLS_LEFT).store(left - 1)
     (plan + FAILED).store(code.integer(0))
-    with code.when(calls < end), code.loop(calls, end, 3) as c:
-        kernel, listed, tasks = ((plan + c + k).load() for k in range(3))
-        with code.when(tasks.equals(1)):
-            pointers = [
-                code.define(f"inttoptr {word} to ptr") for word in (kernel, listed, scratch)
-            ]
-            code.emit(f"call void {pointers[0]}(ptr {pointers[1]}, i64 0, ptr {pointers[2]})")
-        with code.when(tasks > 1):
+    with code.when(calls < end), code.loop(calls, end, 4) as c:
+        kernel, listed, tasks, cycles = ((plan + c + k).load() for k in range(4))
+        is_shared = (tasks > 1) & (cycles >= (plan + THRESHOLD).load())
+        with code.when(~is_shared), code.loop(0, tasks) as task:
+            function, *places = (threads.at(code, word) for word in (kernel, listed, scratch))
+            code.emit(f"call void {function.name}({places[0]}, {task}, {places[1]})")
+        with code.when(is_shared):
             pool = threads.at(code, pool_address)
             threads.share_out(pool, kernel, listed, tasks, scratch, (plan + SPACING).load())
         _give_up_if((plan + FAILED).load().astype(BOOL), -1)
@@ -118,8 +120,8 @@ class Runtime:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
 
     def bind(self, plan: np.ndarray[Any, Any]) -> Callable[..., int]:
-        """A function of the arrays. It returns 0 when done, -1 if a check fails, or else the number
-        (from 1) of an array that it cannot take as it is.
+        """A function of the arrays. It returns 0 when done, -1 if a check fails, `REVIEW` if it
+        has not run because the pacer is due, or the number (from 1) of an array that it cannot take.
         """
         new = ctypes.PYFUNCTYPE(
             ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p

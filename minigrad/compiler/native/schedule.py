@@ -62,7 +62,12 @@ class Schedule:
         found = {}
         for x, home in self.homes.items():
             if x.op in UPDATES and x not in self.state:
-                while (base := x.args[-1]).op in UPDATES and x.args[1:] and readers[base] == 1 and base not in self.homes:
+                while (
+                    (base := x.args[-1]).op in UPDATES
+                    and x.args[1:]
+                    and readers[base] == 1
+                    and base not in self.homes
+                ):
                     found[x], x = home, base
                 found[x] = home
         return found
@@ -151,7 +156,7 @@ class Schedule:
 
         if group.is_tiled:
             absorbing = group.members[0].detail.absorbing
-            self.calls.append(plan_tiles(draft, self.target, len(group.dims), sides, absorbing))
+            self.calls += plan_tiles(draft, self.target, len(group.dims), sides, absorbing)
         else:
             self.calls += plan_loops(draft, self.target, group.inner or (), totals, scattered)
 

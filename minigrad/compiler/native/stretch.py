@@ -11,6 +11,7 @@ from minigrad.compiler.native import llvm, memory, runtime, transposer
 from minigrad.compiler.native.body import SIGNATURE
 from minigrad.compiler.native.ir import F32, F64, Code
 from minigrad.compiler.native.layout import Buffer
+from minigrad.compiler.native.pacer import Pacer, thresholds
 from minigrad.compiler.native.schedule import Schedule
 from minigrad.compiler.program import Program
 
@@ -36,6 +37,8 @@ class Plan(np.ndarray[Any, Any]):
 class Stretch:
     """`call(*inputs, *outputs)` runs the program. An output that has a donor is left out."""
 
+    REVIEW = runtime.REVIEW
+
     @np.errstate(all="ignore")  # a constant may overflow float32, as it did when it was traced
     def __init__(self, program: Program, donors: Sequence[int | None]) -> None:
         target, engine = llvm.host(), runtime.runtime()
@@ -56,6 +59,7 @@ class Stretch:
         plan = _plan(schedule, overwritten, addresses, engine.pool.size)
         plan.keeps.append(library)
         self.call = engine.bind(plan)
+        self.pacer = Pacer(plan, thresholds(schedule.calls) if engine.pool.size > 1 else [2**62])
 
 
 def _plan(schedule: Schedule, overwritten: set[Any], kernels: dict[Any, int], threads: int) -> Plan:
@@ -69,10 +73,8 @@ def _plan(schedule: Schedule, overwritten: set[Any], kernels: dict[Any, int], th
     constants = {b: np.array(b.data) for b, _ in listed if b.data is not None}
     shapes = np.array([n for x in schedule.arrays for n in x.shape], np.int64)
     lists = np.zeros(len(listed), np.int64)
-    external = [(k, b, offset) for k, (b, offset) in enumerate(listed) if b.slot is not None]
-    plan = np.zeros(
-        runtime.HEADER + 4 * len(schedule.arrays) + 3 * (len(external) + len(calls)), np.int64
-    ).view(Plan)
+    words = runtime.HEADER + 4 * len(schedule.arrays) + 4 * len(calls)
+    plan = np.zeros(words + 3 * sum(b.slot is not None for b, _ in listed), np.int64).view(Plan)
     plan.keeps = [block, shapes, lists, *constants.values()]
 
     bases: dict[Buffer, int] = {b: start + offset for b, offset in offsets.items()}
@@ -80,19 +82,16 @@ def _plan(schedule: Schedule, overwritten: set[Any], kernels: dict[Any, int], th
     bases[schedule.flag] = plan.ctypes.data + 8 * runtime.FAILED
     lists[:] = [bases.get(b, 0) + offset * b.dtype.itemsize for b, offset in listed]
 
-    arrays, shape_at = [], shapes.ctypes.data
+    arrays, patches, table = [], [], []
+    shape_at, list_at = shapes.ctypes.data, lists.ctypes.data
     for i, x in enumerate(schedule.arrays):
         arrays += [id(np.dtype(x.buffer.dtype.name)), i in overwritten, len(x.shape), shape_at]
         shape_at += 8 * len(x.shape)
-    list_at, table = lists.ctypes.data, []
-    patches = [
-        word
-        for k, b, offset in external
-        for word in (list_at + 8 * k, b.slot, offset * b.dtype.itemsize)
-    ]
     for call in calls:
-        table += [kernels[call.kernel], list_at, call.kernel.tasks]
-        list_at += 8 * len(call.arrays)
+        table += [kernels[call.kernel], list_at, call.kernel.tasks, int(call.cycles)]
+        for b, offset in call.arrays:
+            patches += [] if b.slot is None else [list_at, b.slot, offset * b.dtype.itemsize]
+            list_at += 8
     starts = np.cumsum([runtime.HEADER, len(arrays), len(patches), len(table)])
-    plan[:] = [0, start + size, spacing // 8, *starts, *arrays, *patches, *table]
+    plan[runtime.SCRATCH :] = [start + size, spacing // 8, *starts, *arrays, *patches, *table]
     return plan

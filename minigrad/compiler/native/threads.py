@@ -137,8 +137,8 @@ def worker(target: Target, pool_address: int) -> str:
     return code.function("void @worker(i64 %me)")
 
 
-def at(code: Code, address: int) -> Pointer:
-    return Pointer(code, code.define(f"inttoptr i64 {address} to ptr"), I64)
+def at(code: Code, address: Int) -> Pointer:
+    return Pointer(code, code.define(f"inttoptr {code.integer(address)} to ptr"), I64)
 
 
 def count() -> int:

@@ -20,6 +20,7 @@ from minigrad.compiler.native.transposer import transpose
 
 A, B = 0, 1
 LINE = 64
+AHEAD = 12  # rows of B that are on their way while one is packed
 
 
 class Tiling(NamedTuple):
@@ -50,6 +51,7 @@ class Tiles(NamedTuple):
     absorbing: int | None  # the array whose zeros cancel infinities and NaNs
     distant: tuple[int, ...]  # arrays that come from beyond the cache, and are sent for early
     shares: tuple[int, int]  # tasks along the rows, and along the panels
+    together: int  # panels that each strip of rows goes through in turn
     accesses: tuple[Access, ...]
     steps: tuple[Step, ...]
 
@@ -72,7 +74,7 @@ class Tiles(NamedTuple):
 
     @property
     def scratch(self) -> int:
-        rows = self.tiling.rows + self.tiling.packs * math.prod(self.summed)
+        rows = self.tiling.rows + self.tiling.packs * self.together * math.prod(self.summed)
         return rows * self.tiling.width * self.dtype.itemsize
 
     def emit(self, code: Code) -> None:
@@ -104,34 +106,48 @@ class _Emitter:
         self.starts = range(0, self.used, self.lanes)
         self.arrays = pointers(code, tiles.accesses)
         self.tile = Pointer(code, "%scratch", tiles.dtype)
-        self.panel = self.tile + self.rows * self.width
         a, b = (access.strides for access in tiles.accesses[:2])
         self.a_row, *self.a_terms = a[tiles.row_axis :]
         self.b_column, self.b_terms = b[tiles.column_axis], b[tiles.row_axis + 1 :]
-        self.panel_terms = [self.width * math.prod(self.summed[k + 1 :]) for k in range(len(self.summed))]
+        self.panel_terms = [
+            self.width * math.prod(self.summed[k + 1 :]) for k in range(len(self.summed))
+        ]
 
     def kernel(self) -> None:
         tiles, code, shape = self.tiles, self.code, self.tiles.shape
-        n, m = shape[tiles.column_axis], shape[tiles.row_axis]
-        panels = [*shape[: tiles.column_axis], -(-n // self.width)]
+        self.panels = [*shape[: tiles.column_axis], -(-shape[tiles.column_axis] // self.width)]
+        m = shape[tiles.row_axis]
         strips = [*shape[tiles.column_axis + 1 : tiles.row_axis], -(-m // self.rows)]
         row_task, panel_task = unravel(Reg(code, "%task", I64, 1), tiles.shares)
         my_strips = share(code, math.prod(strips), tiles.shares[0], row_task)
+        start, stop = share(code, math.prod(self.panels), tiles.shares[1], panel_task)
 
-        with code.loop(*share(code, math.prod(panels), tiles.shares[1], panel_task)) as p:
-            *batch, block = unravel(p, panels)
-            column, self.columns_done = _fitted(block, self.width, n)
-            b = self.arrays[B] + dot([*batch, column], tiles.accesses[B].strides)
+        with code.loop(start, stop, tiles.together) as first:
             if self.packs:
-                self._pack(b)
-            with code.loop(*my_strips) as s:
-                *others, strip = unravel(s, strips)
+                with self._each_panel(first, stop) as (_, b):
+                    self._pack(b)
+            with code.loop(*my_strips) as self.strip:
+                *others, strip = unravel(self.strip, strips)
                 row, self.rows_done = _fitted(strip, self.rows, m)
-                self.corner = [*batch, column, *others, row]
-                self._tile(self.arrays[A] + dot(self.corner, tiles.accesses[A].strides), b)
+                with self._each_panel(first, stop) as (index, b):
+                    self.corner = [*index, *others, row]
+                    self._tile(self.arrays[A] + dot(self.corner, tiles.accesses[A].strides), b)
+
+    @contextmanager
+    def _each_panel(self, first: Int, stop: Int) -> Iterator[tuple[list[Int], Pointer]]:
+        """Loop over the panels that are worked on together, giving the index and place of each."""
+        tiles, code = self.tiles, self.code
+        count = code.integer(stop - first).call("smin", tiles.together) if tiles.together > 1 else 1
+        with code.loop(0, count) as k:
+            *batch, block = unravel(first + k, self.panels)
+            column, self.columns_done = _fitted(block, self.width, tiles.shape[tiles.column_axis])
+            self.panel = self.tile + (self.rows + k * math.prod(self.summed)) * self.width
+            yield (
+                [*batch, column],
+                self.arrays[B] + dot([*batch, column], tiles.accesses[B].strides),
+            )
 
     def _tile(self, a: Pointer, b: Pointer) -> None:
-        self._prefetch_for_steps()
         if self.dots:
             self._dot_products(a, b)
             return self._finish_from_memory()
@@ -149,9 +165,6 @@ class _Emitter:
     # The panel
 
     def _vectors_of_b(self, b: Pointer) -> list[Reg]:
-        if B in self.tiles.distant:
-            for j in range(self.width, 2 * self.width, LINE // b.dtype.itemsize):
-                (b + j).prefetch()  # the next panel
         masks = [self.code.first(self.used - j, self.lanes) for j in self.starts]
         stride = self.b_column
         return [(b + j * stride).load(self.lanes, stride, m) for j, m in zip(self.starts, masks)]
@@ -162,8 +175,12 @@ class _Emitter:
             source, target = b + dot(k, self.b_terms), self.panel + dot(k, self.panel_terms)
             if by_squares:
                 room = len(self.starts) * self.lanes
-                transpose(source, target, self.b_column, self.width, self.used, self.summed[-1], room)
+                transpose(
+                    source, target, self.b_column, self.width, self.used, self.summed[-1], room
+                )
             else:
+                for j in self._lines(B) if B in self.tiles.distant and self.b_column == 1 else ():
+                    (source + (AHEAD * self.b_terms[-1] + j)).prefetch()
                 for j, vector in zip(self.starts, self._vectors_of_b(source)):
                     (target + j).store(vector, self.lanes)
 
@@ -173,7 +190,8 @@ class _Emitter:
         code, lanes = self.code, self.lanes
         zero = code.constant(0, self.tiles.dtype, lanes)
         sums = {(r, j): Variable(zero) for r in range(self.rows) for j in self.starts}
-        with _nest(code, self.summed) as k:
+        with self._terms() as k:
+            self._prefetch_factors(a, b, k)
             if self.packs:
                 place = self.panel + dot(k, self.panel_terms)
                 vectors = [(place + j).load(lanes) for j in self.starts]
@@ -227,18 +245,40 @@ class _Emitter:
                 total.set(total.get() + MAPS["absorb"][1](y if self.tiles.absorbing else x, x * y))
             self._place(r, j).store(total.get())
 
-    # The steps
+    # Memory from beyond the cache is sent for a little at a time, while the sum goes on.
 
-    def _prefetch_for_steps(self) -> None:
-        """Send for what the steps will read and write, to arrive while the product is computed."""
-        if wanted := [i for i in self.tiles.distant if i > B]:
-            arrays = self._at_corner()
-            with self.code.loop(0, self.rows) as r:
-                for i in wanted:
-                    access = self.tiles.accesses[i]
-                    start = arrays[i] + dot(self._within(r, 0), access.strides)
-                    for j in range(0, self.used, LINE // access.dtype.itemsize):
-                        (start + j).prefetch()
+    def _lines(self, i: int) -> range:
+        return range(0, self.used, LINE // self.arrays[i].dtype.itemsize)
+
+    @contextmanager
+    def _terms(self) -> Iterator[list[Int]]:
+        """The loops over the sum, which pause once for each row to ask for what its steps need."""
+        code, wanted = self.code, [i for i in self.tiles.distant if i > B]
+        if not wanted or not self.summed or self.summed[0] < self.rows:
+            with _nest(code, self.summed) as k:
+                yield k
+            return
+        arrays = self._at_corner()
+        with code.loop(0, self.rows) as r:
+            for i in wanted:
+                start = arrays[i] + dot(self._within(r, 0), self.tiles.accesses[i].strides)
+                for j in self._lines(i):
+                    (start + j).prefetch()
+            part = share(code, self.summed[0], self.rows, r)
+            with code.loop(*part) as first, _nest(code, self.summed[1:]) as rest:
+                yield [first, *rest]
+
+    def _prefetch_factors(self, a: Pointer, b: Pointer, k: list[Int]) -> None:
+        """One line a term: of the next strip of A, and of the next panel of B."""
+        per_line = LINE // a.dtype.itemsize
+        if A in self.tiles.distant and self.a_terms == [1]:
+            row = k[0] & ((1 << (self.rows - 1).bit_length()) - 1)
+            (a + ((row + self.rows) * self.a_row + k[0])).prefetch()
+        if B in self.tiles.distant and not self.packs and self.tiles.together == 1:
+            line = self.strip % len(self._lines(B)) * per_line
+            (b + dot(k, self.b_terms) + (line + self.width)).prefetch()
+
+    # The steps
 
     def _finish(self, arrays: Sequence[Pointer], index: list[Int], j: Int, product: Reg) -> None:
         tiles, code, lanes = self.tiles, self.code, product.lanes
@@ -267,7 +307,10 @@ class _Emitter:
         count = len(self.starts)
         lanes = self.lanes * next(n for n in (4, 2, 1) if count % n == 0)
         arrays = self._at_corner()
-        with self.code.loop(self.rows_done, self.rows) as r, self.code.loop(0, self.used, lanes) as j:
+        with (
+            self.code.loop(self.rows_done, self.rows) as r,
+            self.code.loop(0, self.used, lanes) as j,
+        ):
             self._finish(arrays, self._within(r, j), j, self._place(r, j).load(lanes))
 
     def _within(self, r: Int, j: Int) -> list[Int]:
@@ -289,5 +332,7 @@ def _sum_each(vectors: list[Reg]) -> Reg:
     while len(vectors) > 1 or vectors[0].lanes > count:
         span = vectors[0].lanes * min(2, len(vectors))
         pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]])
-        vectors = [x.shuffle(range(0, span, 2), y) + x.shuffle(range(1, span, 2), y) for x, y in pairs]
+        vectors = [
+            x.shuffle(range(0, span, 2), y) + x.shuffle(range(1, span, 2), y) for x, y in pairs
+        ]
     return vectors[0]

@@ -61,7 +61,9 @@ def definition(dtype: DType, machine: Target) -> str:
             r, c = (k.call("smin", n - lanes).call("smax", 0) for k, n in ((r, room), (c, columns)))
             start, place = source + c, target + (c * width + r)
             offsets = [(r + k).call("smin", rows - 1) * stride for k in range(lanes)]
-            for k, vector in enumerate(_transposed([(start + o).load(lanes, 1, read) for o in offsets])):
+            for k, vector in enumerate(
+                _transposed([(start + o).load(lanes, 1, read) for o in offsets])
+            ):
                 place.store(vector, mask=write and write & (columns > k))
                 place += width
 
