@@ -7,6 +7,7 @@ import functools
 import os
 import pickle
 import sys
+from multiprocessing import parent_process
 from typing import Any, TypeVar
 
 import numpy as np
@@ -37,7 +38,6 @@ class World(Team):
             self._farewell = np.zeros(2, np.int64)  # a rank that left, and its meetings
             self._listening = self._comm.Irecv(self._farewell)
             self._report, sys.excepthook = sys.excepthook, self._abort
-            atexit.register(self._leave)
             threads = self._fair_threads()
             os.environ["OMP_NUM_THREADS"] = str(threads)  # for the compiler's workers
             threadpool_limits(threads)
@@ -86,9 +86,9 @@ class World(Team):
             raise RuntimeError(f"rank {self._farewell[0]} ended while the others were training")
         request.Wait()
 
-    def _leave(self) -> None:
-        # Even `sys.exit(1)` comes here, and MPI would then wait for ever for the other ranks.
-        if not self._mpi.Is_finalized():
+    def leave(self) -> None:
+        """Tell the next rank that this one is ending, and wait to hear the same from the last."""
+        if self.size > 1 and not self._mpi.Is_finalized():
             note = np.array([self.rank, self._meetings])
             self._comm.Send(note, (self.rank + 1) % self.size)
             self._listening.Wait()
@@ -105,6 +105,14 @@ def world() -> World:
     """The ranks of this job. MPI starts at the first call."""
     joined = Team.joined = World()
     return joined
+
+
+@atexit.register
+def _leave() -> None:
+    """However early a rank ends, the others must hear of it, or they would wait for ever."""
+    launched = {"PMI_RANK", "PMIX_RANK"} & os.environ.keys() and not parent_process()
+    if launched or isinstance(Team.joined, World):
+        world().leave()
 
 
 all_reduce = Primitive("all_reduce", lambda x: world().total(x))

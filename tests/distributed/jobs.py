@@ -122,6 +122,12 @@ def mapped(folder):
     np.save(folder / f"mapped-{rank}.npy", flat(net))
 
 
+def without_data(folder):
+    if os.environ["PMI_RANK"] == "1":
+        np.load(folder / "absent.npy")
+    DataParallel(gd(network(0).parameters()))
+
+
 FAILURES = {
     "exception": lambda: 1 / 0,
     "exit": lambda: sys.exit(0),

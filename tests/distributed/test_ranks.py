@@ -102,3 +102,7 @@ def test_a_failing_rank_ends_the_job_and_other_ranks_resume_it(tmp_path, failure
         jobs.resumable(tmp_path, wrap=plain)
     jobs.resumable(tmp_path / "unbroken", wrap=plain)
     assert_allclose(*(np.load(tmp_path / f) for f in ("end.npy", "unbroken/end.npy")), atol=1e-10)
+
+
+def test_a_rank_that_fails_before_it_has_joined_ends_the_job(tmp_path):
+    assert "absent.npy" in launch(2, "without_data", tmp_path, succeeds=False).stderr
