@@ -5,7 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
+
+from minigrad.core import Array, asarray, innermost
+from minigrad.ops.checks import require
 
 
 class DataError(ValueError):
@@ -26,11 +29,16 @@ class Dataset(NamedTuple):
         return int(max(self.train_labels.max(), self.test_labels.max())) + 1
 
 
-def one_hot(labels: ArrayLike, classes: int) -> NDArray[np.float32]:
+def one_hot(labels: Array, classes: int) -> Array:
     """The outputs y(x) that a network should give: 1 at each sample's label, and 0 elsewhere."""
-    labels = np.asarray(labels)
+    labels = asarray(labels)
     if labels.dtype.kind not in "iu":
         raise TypeError(f"labels are integers, but these have dtype {labels.dtype}")
-    if (outside := labels[(labels < 0) | (labels >= classes)]).size:
-        raise ValueError(f"the label {outside[0]} is not one of 0 to {classes - 1}")
-    return np.asarray(labels[..., None] == np.arange(classes), np.float32)
+
+    def error() -> ValueError:
+        given = np.ravel(innermost(labels))
+        outside = given[(given < 0) | (given >= classes)]
+        return ValueError(f"the label {outside[0]} is not one of 0 to {classes - 1}")
+
+    require((labels >= 0) & (labels < classes), error)
+    return (labels[..., None] == np.arange(classes)).astype(np.float32)

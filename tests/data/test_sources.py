@@ -9,6 +9,7 @@ import threading
 import numpy as np
 import pytest
 
+import minigrad as mg
 from minigrad import data
 from minigrad.data import sources
 from tests.data.idx_files import TEST_LABELS, assert_read_back, write
@@ -32,6 +33,15 @@ def test_one_hot():
             data.one_hot([0, label], 3)
     with pytest.raises(TypeError, match="float64"):
         data.one_hot([0.5], 3)
+
+
+@pytest.mark.parametrize("transform", [mg.jit(strict=True), mg.vmap], ids=["jit", "vmap"])
+def test_one_hot_inside_a_step(transform):
+    encode = transform(lambda labels: data.one_hot(labels, 3))
+    for labels in np.array([[2, 0], [1, 1], [0, 2]]):
+        np.testing.assert_array_equal(encode(labels), np.eye(3, dtype="f4")[labels], strict=True)
+    with pytest.raises(ValueError, match="label 3 "):
+        encode(np.array([0, 3]))
 
 
 @pytest.fixture(params=list(sources.DOWNLOADS))
