@@ -5,6 +5,9 @@ import pytest
 import minigrad as mg
 from minigrad import nn
 from tests.nn.cases import LOSSES
+
+pytest.importorskip("torch")
+
 from tests.parity.test_layers import compare, same, torch
 
 each_loss = pytest.mark.parametrize("case", LOSSES, ids=str)
