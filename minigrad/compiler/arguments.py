@@ -1,4 +1,4 @@
-"""The arguments of a traced call: stand-ins for the arrays, and tests that another call is alike."""
+"""The arguments of a traced call: stand-ins for its arrays, and tests that another is alike."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.autodiff import Leaf
+from minigrad.compiler.floats import FloatTrace
 from minigrad.compiler.guards import Guards, Origin
 from minigrad.compiler.program import Var
 from minigrad.compiler.trace import Trace, unboxed
@@ -21,14 +22,10 @@ def is_array(x: Any) -> bool:
 
 
 class Arguments:
-    """Arrays and tensors may vary from call to call. All else is compiled in, and guarded.
+    """Arrays and tensors may vary from call to call. All else is compiled in, and guarded."""
 
-    Args:
-        floats: let Python floats vary too, as float64.
-    """
-
-    def __init__(self, trace: Trace, guards: Guards, given: tuple[Any, Any], floats: bool) -> None:
-        self.trace, self.guards, self.script, self.floats = trace, guards, guards.script, floats
+    def __init__(self, trace: Trace, guards: Guards, given: tuple[Any, Any]) -> None:
+        self.trace, self.guards, self.script = trace, guards, guards.script
         self.lines: list[str] = []  # they unpack `args` and `kwargs`, and miss where they differ
         self.arrays: dict[Var, str] = {}
         self.tensors: dict[Tensor, tuple[str, Any]] = {}  # each with its name and its node
@@ -43,14 +40,13 @@ class Arguments:
 
     def _stand_in(self, x: Any, name: str) -> Any:
         ref = self.script.name
-        if is_array(x) or (type(x) is float and self.floats):
-            box = self.trace.input(np.array(x) if isinstance(x, np.ndarray) else np.array(x)[()])
+        if is_array(x) and isinstance(x, np.ndarray):
+            return self._array(x, name)
+        if is_array(x) or (type(x) is float and isinstance(self.trace, FloatTrace)):
+            box = self.trace.input(x) if is_array(x) else self.trace.float_input(x)  # type: ignore[attr-defined]
             self.arrays[box.node] = name
-            if isinstance(x, np.ndarray):
-                self._lent.append((x, box, []))
-            else:
-                self._require(f"type({name}) is {ref(type(x))}")
-                self.lines.append(f"{name} = {ref(np.array)}({name})")
+            self._require(f"type({name}) is {ref(type(x))}")
+            self.lines.append(f"{name} = {ref(np.array)}({name})")
             return box
         if isinstance(x, Tensor):
             self._tensor(x, name)
@@ -62,6 +58,16 @@ class Arguments:
             self._require(self.script.is_same(name, x))
             self.guards.root(x, Origin("an argument", None))
         return x
+
+    def _array(self, x: Any, name: str) -> Any:
+        for earlier, box, _ in self._lent:
+            if earlier is x:
+                self._require(f"{name} is {self.arrays[box.node]}")
+                return box
+        box = self.trace.input(np.array(x))
+        self.arrays[box.node] = name
+        self._lent.append((x, box, []))
+        return box
 
     def _items(self, x: Any, name: str) -> Any:
         names = [f"a{self._count + i}" for i in range(len(x))]

@@ -1,16 +1,16 @@
-"""`jit`: try each replay in turn, trace when none applies, and give up when tracing does not pay."""
+"""`jit`: try each replay, trace when none applies, and give up when tracing does not pay."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar, cast, overload
 
-import numpy as np
-
-from minigrad.compiler.recording import MISS, Recording, Replay, can_trace
+from minigrad.compiler.recording import Recording, can_trace
+from minigrad.compiler.replay import MISS, Replay
 from minigrad.compiler.source import Place, users_line
 from minigrad.core import mode
 from minigrad.transforms.trees import flatten
@@ -19,6 +19,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 PATIENCE = 16  # traces in a row that no replay repays
 CAPACITY = 64  # replays kept for one function
+_NUMPY_ADVICE = (
+    " Write mg.asarray(x), np.stack([a, b]), np.zeros_like(x) for an array to fill in, or"
+    " mg.Tensor(table)[i] for a look-up."
+)
 
 
 class JitWarning(UserWarning):
@@ -38,7 +42,8 @@ class Compiled:
         self.traces = 0
         self.credit = PATIENCE
         self.failure: tuple[str, Place] | None = None
-        self.floats: bool | None = None  # may Python floats vary as float64? None: not known
+        self.floats = False  # are Python floats inputs? At first they are compiled in
+        self.types: set[Any] = set()  # that the function made while they were
         self.latest: Callable[..., Any] = lambda args, kwargs: MISS
         self.repaid = False
 
@@ -53,11 +58,7 @@ class Compiled:
         if trace or watcher:
             return self.f(*args, **kwargs)
         for replay in self.replays[1:]:
-            try:
-                result = replay.run(args, kwargs)
-            except Exception:
-                continue
-            if result is not MISS:
+            if (result := _attempt(replay, args, kwargs)) is not MISS:
                 self._promote(replay)
                 self.repaid = True
                 return result
@@ -72,44 +73,86 @@ class Compiled:
         self.latest = replay.run
 
     def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        recording = Recording(self.f, (args, kwargs), bool(self.floats))
-        result = recording.call()
+        with contextlib.closing(Recording(self.f, (args, kwargs), self.floats)) as recording:
+            try:
+                result = recording.call()
+            except Exception:
+                if not recording.can_undo:
+                    raise
+                recording.undo()
+            else:
+                return self._learn(recording, args, kwargs, result)
+        result = self.f(*args, **kwargs)  # this raises as well, unless a stand-in was to blame
+        self._fail(recording)
+        return result
+
+    def _learn(self, recording: Recording, args: Any, kwargs: Any, result: Any) -> Any:
         self.traces += 1
         self.credit, self.repaid = PATIENCE if self.repaid else self.credit - 1, False
-        if failure := recording.trace.failure:
-            passing = recording.settling and self.credit > PATIENCE - 2
-            if self.floats:  # perhaps the floats are to blame; compile them in again
-                self.floats = False
-            elif not (passing or (recording.observer.transient and self.credit > 0)):
-                self._give_up(*failure)
-        elif self.credit <= 0:
+        trace, floats = recording.trace, self.floats
+        if floats and not trace.failure and not _types(recording) <= self.types:
+            trace.failure = "a Python float's type", None
+            trace.doubts.append(trace.failure)
+        if trace.failure:
+            self._fail(recording)
+            if not (trace.doubts and recording.can_undo):
+                return result
+            recording.undo()
+            return self.call(args, kwargs) if floats else self.f(*args, **kwargs)
+        if self.credit <= 0:
             self._give_up(
-                "new shapes or Python values at every call; pass changing numbers as arrays", None
+                "new shapes or Python values at every call (pass numbers as arrays)", None
             )
-        else:
-            self._promote(replay := recording.replay())
-            result = recording.redo(replay, (args, kwargs), result)
-            if self.floats is None and recording.arguments.has_floats:
-                self.floats = _is_all_double(recording)
-        return result
+            return result
+        if recording.arguments.has_floats and not self.types:
+            self.floats, self.types = True, _types(recording)
+        self._promote(replay := recording.replay())
+        if not (recording.can_undo and (trace.writes or replay.is_native)):
+            return result
+
+        # The traced call rounded as NumPy does. If the replay does it again, a run gives the same
+        # bits wherever it happens to trace, as it does after a checkpoint.
+        recording.undo()
+        if (again := _attempt(replay, args, kwargs)) is MISS:
+            recording.undo()  # rounding has tipped one of its checks
+        return result if again is MISS else again
+
+    def _fail(self, recording: Recording) -> None:
+        settles = recording.settling and self.credit > PATIENCE - 2
+        if self.floats:  # perhaps they are to blame; compile them in again
+            self.floats = False
+        elif recording.trace.failure and not (
+            settles or (recording.observer.transient and self.credit > 0)
+        ):
+            self._give_up(*recording.trace.failure)
 
     def _give_up(self, reason: str, place: Place | None) -> None:
         code = getattr(inspect.unwrap(self.f), "__code__", None)
-        file, line = (
-            place or (code and (code.co_filename, code.co_firstlineno)) or users_line() or ("", 0)
-        )
-        self.failure = reason, (file, line)
+        own = (code.co_filename, code.co_firstlineno) if code else users_line()
+        file, line = place = place or own or ("<unknown>", 0)
+        self.failure = reason, place
         name = getattr(self.f, "__name__", type(self.f).__name__)
-        message = f"jit cannot replay {name}, because of {reason} ({file}, line {line})"
+        message = f"jit cannot replay {name}, because of {reason} at {file}, line {line}."
+        message += _NUMPY_ADVICE * ("NumPy array" in reason)
         if self.strict:
             raise JitError(message)
-        warnings.warn_explicit(f"{message}. It runs uncompiled.", JitWarning, file, line)
+        warnings.warn_explicit(f"{message} It runs uncompiled.", JitWarning, file, line)
 
 
-def _is_all_double(recording: Recording) -> bool:
-    """Where no narrower float occurs, a Python float and a float64 promote alike."""
-    values = [*recording.outputs, *(x for op in recording.trace.ops for x in (*op.args, op.out))]
-    return all(x.dtype.kind not in "fc" or x.dtype in (np.float64, np.complex128) for x in values)
+def _attempt(replay: Replay, args: Any, kwargs: Any) -> Any:
+    try:
+        return replay.run(args, kwargs)
+    except (
+        Exception
+    ):  # nothing has changed yet, and if the error is real, the function will raise it
+        return MISS
+
+
+def _types(recording: Recording) -> set[Any]:
+    """The dtypes that a call made. They must not depend on how its floats were traced."""
+    made = [op.out for op in recording.trace.ops if op.out.shape and op.out.dtype.kind != "b"]
+    results = [x for x in recording.assembler.outputs if x.shape or x.dtype.char not in "?d"]
+    return {tuple(x.dtype for x in results), *(x.dtype for x in made)}
 
 
 @overload
@@ -134,7 +177,7 @@ def jit(f: F | None = None, *, strict: bool = False) -> F | Callable[[F], F]:
     def function(*args: Any, **kwargs: Any) -> Any:
         try:
             result = state.latest(args, kwargs)
-        except Exception:  # nothing has changed yet, and if the error is real, `f` will raise it
+        except Exception:  # as in `_attempt`, whose call would cost a tenth of a small program
             result = MISS
         if result is MISS:
             return state.call(args, kwargs)

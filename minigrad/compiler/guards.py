@@ -11,6 +11,7 @@ import builtins
 import collections
 import copy
 import functools
+import gc
 import operator
 import sys
 import types
@@ -21,12 +22,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.autodiff import clock
+from minigrad.compiler.disguise import SHADOWS
 from minigrad.compiler.script import ATOMS, Script, same
 from minigrad.compiler.source import Author, Place, author, names_in
 from minigrad.core import Box
 
 _COMPARABLE = (set, bytearray, array.array)
 _DESCRIPTORS = (types.MemberDescriptorType, types.GetSetDescriptorType)
+_CACHE = type(functools.cache(print))
 _LONG = 16  # containers longer than this are compared in one call, not item by item
 _MISSING = object()
 
@@ -41,7 +44,8 @@ class Origin(NamedTuple):
 class Guard(NamedTuple):
     test: str
     origin: Origin
-    settles: bool  # a call may change it once, as a flag or a cache, and still be compiled later
+    settles: bool = False  # a call may change it once, as a cache, and still be compiled later
+    flag: str = ""  # if it tests a boolean, an expression for that, which a replay can assign
 
 
 def _same_items(items: Any, saved: tuple[Any, ...]) -> bool:
@@ -65,6 +69,7 @@ class Guards:
         self.reached: dict[int, Any] = {id(clock): clock}  # it ticks, but changes no result
         self.tensors: list[Box] = []
         self.generators: list[tuple[Any, Origin]] = []  # of random numbers, with their origin
+        self.caches: list[tuple[Any, Origin]] = []
         self.iterators: list[Origin] = []
         self.attributes: dict[str, Place | None] = {}
         self.variables: dict[str, Place | None] = {}
@@ -87,9 +92,9 @@ class Guards:
             if name in code.co_freevars or name in code.co_cellvars:
                 continue
             value = scope.get(name, _MISSING)
-            if value is not _MISSING or name in names.assigned:
+            if name not in SHADOWS and (users or value is not _MISSING):  # even a built-in
                 self._item(scope, name, Origin(name, place(line)), by)
-            elif users and name == "globals":
+            if users and name == "globals":
                 self._reach(scope, Origin(name, place(line)))
         for module in names.modules:
             self._reach(sys.modules.get(module), Origin(module, place(code.co_firstlineno)))
@@ -109,10 +114,18 @@ class Guards:
         self._reach(value, origin)
         self._drain()
 
+    def open_caches(self) -> None:
+        """Guard what `functools.cache` has handed out, by now, but not the caches themselves."""
+        while self.caches:
+            cache, origin = self.caches.pop()
+            for held in gc.get_referents(cache):
+                for value in held.values() if type(held) is dict else [held]:
+                    self.root(value, origin)
+
     def broken(self) -> Iterator[Guard]:
         """The guards that fail now. Right after the traced call, these are its side effects."""
-        if not self.script.holds(" and ".join(guard.test for guard in self.guards) or "True"):
-            yield from (guard for guard in self.guards if not self.script.holds(guard.test))
+        if not self.script.value(" and ".join(guard.test for guard in self.guards) or "True"):
+            yield from (guard for guard in self.guards if not self.script.value(guard.test))
 
     def holders(self) -> list[Any]:
         """The lists and dicts, globals and attributes included, that the call could store into."""
@@ -136,9 +149,12 @@ class Guards:
     def _test(self, test: str, origin: Origin, settles: bool = False) -> None:
         self.guards.append(Guard(test, origin, settles))
 
-    def _pin(self, expression: str, value: Any, origin: Origin) -> None:
+    def _pin(self, expression: str, value: Any, origin: Origin, assignable: bool = True) -> None:
         """Require `expression` to give `value` again, and walk on from there."""
-        self._test(self.script.is_same(expression, value), origin, isinstance(value, bool | None))
+        flag = expression if type(value) is bool and assignable else ""
+        self.guards.append(
+            Guard(self.script.is_same(expression, value), origin, value is None, flag)
+        )
         self._reach(value, origin)
 
     def _item(self, scope: Mapping[str, Any], name: str, origin: Origin, by: Author) -> None:
@@ -150,7 +166,9 @@ class Guards:
             if value is _MISSING:
                 self._test(f"{name!r} not in {self.script.name(scope)}", origin, settles=True)
             else:
-                self._pin(f"{self.script.name(scope)}[{name!r}]", value, origin)
+                self._pin(
+                    f"{self.script.name(scope)}[{name!r}]", value, origin, type(scope) is dict
+                )
 
     def _is_new(self, owner: Any, name: str) -> bool:
         known = len(self._followed)
@@ -174,6 +192,8 @@ class Guards:
         elif isinstance(x, staticmethod | classmethod | property | functools.partial):
             for part in ("__func__", "fget", "func", "args", "keywords"):
                 self._reach(getattr(x, part, None), origin)
+        elif isinstance(x, _CACHE):
+            self.caches.append((x, origin))
         elif type(x).__module__.startswith("numpy.random"):
             self.generators.append((x, origin))
         elif isinstance(x, Iterator):
@@ -212,10 +232,11 @@ class Guards:
                 expression = f"{self.script.name(cell)}.cell_contents"
                 self._pin(expression, cell.cell_contents, Origin(name, None))
         if by is Author.USER:
-            self._reach(f.__defaults__, origin)
-            self._reach(f.__kwdefaults__, origin)
-            if f.__dict__ or f.__name__ in f.__code__.co_names:  # it may keep state on itself
-                self._owner(f, origin)
+            # IPython's autoreload replaces these in place.
+            for part in ("__code__", "__defaults__", "__kwdefaults__"):
+                if value := getattr(f, part):
+                    self._pin(f"{self.script.name(f)}.{part}", value, origin)
+            self._owner(f, origin)
 
     def _contents(self, x: Any, origin: Origin) -> None:
         ref, items = self.script.name(x), []
@@ -252,6 +273,8 @@ class Guards:
                 return
             for base in getattr(x, "__bases__", ()):
                 self._reach(base, origin)
+            if isinstance(x, type) and _author(x) is Author.USER:  # a new name may hide a base's
+                self._test(f"len({self.script.name(vars(x))}) == {len(vars(x))}", origin, True)
         elif _author(type(x)) is Author.ENGINE:  # such as a primitive around a user's function
             for value in getattr(x, "__dict__", {}).values():
                 self._reach(value, origin)

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import pickle
 import sys
 from types import CodeType, FrameType
 from typing import Any
 
+import numpy as np
+
+from minigrad.compiler.disguise import Disguise
 from minigrad.compiler.guards import Guards, Origin
-from minigrad.compiler.source import Author, author_of_frame
+from minigrad.compiler.source import Author, author_of_frame, is_users, names_in
 from minigrad.compiler.trace import Trace
+from minigrad.core import mode
 
 # Modules whose functions and objects depend on the world, or act on it.
 _WORLDLY = {
     *("time", "random", "_random", "secrets", "uuid", "posix", "nt", "io", "_io", "logging"),
     *("_socket", "subprocess", "_queue", "queue", "_contextvars", "_sqlite3", "tqdm"),
 }
-_WORLDLY_FUNCTIONS = {"print", "input", "open", "now", "today", "utcnow", "fromfile", "breakpoint"}
+_WORLDLY_FUNCTIONS = {"print", "input", "open", "now", "today", "utcnow", "fromfile", "warn"}
+_ISSCALAR = np.isscalar.__code__
+_SINGLEDISPATCH = functools.singledispatch(print).__code__  # type: ignore[attr-defined]
 
 
 class Observer:
@@ -27,6 +34,8 @@ class Observer:
         self.trace, self.guards = trace, guards
         self.ran: dict[CodeType, Author] = {}
         self.draws: list[tuple[Any, bytes, Origin]] = []
+        self.disguise = Disguise()
+        self.seen = 0  # of the guards' tensors
         self.importing: FrameType | None = None
         self.transient = False  # the failure lies with this call's tensors, not with the function
 
@@ -41,6 +50,7 @@ class Observer:
 
     def __exit__(self, *error: object) -> None:
         sys.setprofile(self.previous if callable(self.previous) else None)
+        self.disguise.take_off()
         if self.collecting:
             gc.enable()
         if hasattr(self.previous, "enable"):  # cProfile's hook is no function
@@ -51,13 +61,27 @@ class Observer:
             if event == "return" and frame is self.importing:
                 self.importing = None
         elif event == "call":
-            if frame.f_code not in self.ran and self.trace.open and not self.trace.computing:
+            if frame.f_code is _ISSCALAR or frame.f_code is _SINGLEDISPATCH:
+                self._show_real_type(frame)
+            elif frame.f_code not in self.ran and self.trace.open and not self.trace.computing:
                 self._first_run(frame)
         elif event == "c_call" and self.ran.get(frame.f_code, Author.ENGINE) is not Author.ENGINE:
-            owner = function.__module__ or type(function.__self__).__module__
-            worldly = owner in _WORLDLY or function.__name__ in _WORLDLY_FUNCTIONS
-            if worldly and not self.trace.computing and function.__name__ != "fspath":
-                self.trace.abandon(f"a call of {function.__name__}()")
+            self._built_in(function)
+
+    def _built_in(self, function: Any) -> None:
+        if _is_worldly(function) and not self.trace.computing:
+            self.trace.abandon(f"a call of {function.__name__}()")
+
+    def _show_real_type(self, frame: FrameType) -> None:
+        """Library code is about to look at a type, where no disguise reaches. Swap its argument."""
+        if not is_users(frame.f_back or frame):
+            return
+        given = frame.f_locals
+        if frame.f_code is _ISSCALAR:
+            given["element"] = self.trace.real(given["element"])
+        elif given["args"] and self.trace.owns(given["args"][0]):
+            given["args"] = self.trace.real(given["args"][0]), *given["args"][1:]
+            self.trace.abandon("dispatch on an array's type")
 
     def _first_run(self, frame: FrameType) -> None:
         module, by = str(frame.f_globals.get("__name__")), author_of_frame(frame)
@@ -72,6 +96,8 @@ class Observer:
         elif by is Author.USER or (by is Author.LIBRARY and module.partition(".")[0] not in _PURE):
             self.guards.enter(frame.f_code, frame.f_globals, by)
             self._inspect()
+        if by is Author.USER:
+            self.disguise.put_on(frame.f_globals, names_in(frame.f_code).variables)
 
     def _inspect(self) -> None:
         """Look at what the walk has just found, before any code can touch it."""
@@ -81,16 +107,15 @@ class Observer:
             self.draws.append((generator, pickle.dumps(generator), origin))
         for origin in guards.iterators:
             self.trace.abandon(f"the iterator `{origin.name}`", guards.origin_of(origin))
-        if self.trace.open and not all(map(is_settled, guards.tensors[self._seen :])):
+        if self.trace.open and not all(map(is_settled, guards.tensors[self.seen :])):
             self.transient = True
             self.trace.abandon("a tensor from outside that is part of a larger computation")
-        self._seen = len(guards.tensors)
-
-    _seen = 0
+        self.seen = len(guards.tensors)
 
     def audit(self) -> None:
         """After the call: abandon the trace if it drew numbers, or ran code that has no guards."""
         guards = self.guards
+        guards.open_caches()
         for generator, state, origin in self.draws:
             if pickle.dumps(generator) != state:
                 place = guards.origin_of(origin) or guards.attributes.get(origin.name)
@@ -107,6 +132,13 @@ class Observer:
 
 # Their caches and registries change now and then, but never a result.
 _PURE = {"abc", "typing", "functools", "contextlib", "inspect", "enum", "re", "warnings", "copy"}
+
+
+def _is_worldly(function: Any) -> bool:
+    if function.__self__ is mode or function.__name__ == "fspath":
+        return False
+    module = function.__module__ or type(function.__self__).__module__
+    return module in _WORLDLY or function.__name__ in _WORLDLY_FUNCTIONS
 
 
 def is_settled(tensor: Any) -> bool:

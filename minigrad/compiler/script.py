@@ -52,11 +52,12 @@ class Script:
     def add(self, *lines: str) -> None:
         self.lines += lines
 
-    def holds(self, test: str) -> bool:
+    def value(self, expression: str) -> Any:
+        """What an expression gives now; None if what it refers to is gone."""
         try:
-            return bool(eval(test, self.scope))
+            return eval(expression, self.scope)
         except (AttributeError, LookupError, ValueError):
-            return False
+            return None
 
     def function(self, parameters: str) -> Callable[..., Any]:
         source = "\n    ".join([f"def replay({parameters}):", *self.lines])

@@ -70,6 +70,8 @@ class _Rewriter:
             return x
         if primitive is elementwise.power and x is args[0] and other.number in (1, 2, 3, 4):
             return self._power(x, int(other.number))
+        if primitive is elementwise.power and x is args[0] and other.number in (0.5, -1):
+            return self._new(elementwise.sqrt if other.number > 0 else elementwise.reciprocal, x)
         if primitive is absorb and args[1] in alike and self._cannot_hide(*args):
             return args[1]
         return None
@@ -79,8 +81,8 @@ class _Rewriter:
             return x
         return self._new(elementwise.multiply, self._power(x, n // 2), self._power(x, n - n // 2))
 
-    def _new(self, primitive: Primitive, x: Var, y: Var) -> Var:
-        return self.add(Op(primitive, (x, y), {}, Var(x.shape, x.dtype)))
+    def _new(self, primitive: Primitive, x: Var, *others: Var) -> Var:
+        return self.add(Op(primitive, (x, *others), {}, Var(x.shape, x.dtype)))
 
     def _cannot_hide(self, g: Var, product: Var) -> bool:
         """Is it certain that no zero of `g` has met an infinity or a NaN in `product`?"""

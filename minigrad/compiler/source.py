@@ -47,10 +47,14 @@ def author_of_frame(frame: FrameType) -> Author:
     return author(frame.f_globals.get("__name__"))
 
 
+def is_users(frame: FrameType) -> bool:
+    return author_of_frame(frame) is Author.USER
+
+
 def users_line() -> Place | None:
     """The innermost line of the user's that is running now."""
     frame: Any = sys._getframe()
-    while frame and author_of_frame(frame) is not Author.USER:
+    while frame and not is_users(frame):
         frame = frame.f_back
     return (frame.f_code.co_filename, frame.f_lineno) if frame else None
 
@@ -60,7 +64,6 @@ class Names(NamedTuple):
 
     variables: dict[str, int]  # globals and closure variables
     attributes: dict[str, int]
-    assigned: set[str]
     modules: set[str]  # imported inside the function
     reflective: bool  # it computes the names of attributes
 
@@ -68,7 +71,7 @@ class Names(NamedTuple):
 @lru_cache(maxsize=1024)
 def names_in(code: CodeType) -> Names:
     steps = list(dis.get_instructions(code))
-    names = Names({}, {}, set(), set(), any(_reflects(steps[i : i + 5]) for i in range(len(steps))))
+    names = Names({}, {}, set(), any(_reflects(steps[i : i + 5]) for i in range(len(steps))))
     for step in steps:
         name, line = step.argval, (step.positions and step.positions.lineno) or code.co_firstlineno
         if step.opname == "IMPORT_NAME":
@@ -77,8 +80,6 @@ def names_in(code: CodeType) -> Names:
             names.variables[name] = line
         elif step.opcode in dis.hasname or (type(name) is str and name.isidentifier()):
             names.attributes[name] = line  # a string may be on its way to getattr
-        if step.opname in ("STORE_GLOBAL", "DELETE_GLOBAL"):
-            names.assigned.add(name)
     return names
 
 
@@ -87,4 +88,13 @@ def _reflects(steps: list[dis.Instruction]) -> bool:
     if name == "getattr":  # harmless in the form getattr(x, "name")
         form = " ".join(step.opname for step in steps[1:])
         return not re.match(r"LOAD_FAST\w* LOAD_CONST (LOAD_(CONST|FAST)\w* )?(PRE)?CALL", form)
-    return name in ("vars", "__dict__", "attrgetter", "asdict", "astuple", "getmembers")
+    return steps[0].opname == "MATCH_CLASS" or name in (
+        "format",
+        "format_map",
+        "vars",
+        "__dict__",
+        "attrgetter",
+        "asdict",
+        "astuple",
+        "getmembers",
+    )

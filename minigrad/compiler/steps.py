@@ -48,7 +48,7 @@ def fresh(var: Var) -> np.ndarray[Any, Any]:
 
 def plain(x: Any, var: Var) -> np.ndarray[Any, Any]:
     """`x` as native code wants it: an exact ndarray, contiguous and aligned."""
-    x = np.require(conform(x, var), requirements="CAE")
+    x = np.require(conform(x, var), requirements=["C", "A", "E"])
     return x.view(np.dtype(var.dtype.name))  # type: ignore[no-any-return]
 
 

@@ -29,7 +29,8 @@ class Trace(Level):
         super().__init__(rank=-1)
         self.ops: list[Op] = []
         self.reads: dict[Cell, Box | None] = {}  # what each held before the call
-        self.writes: dict[Cell, None] = {}
+        self.writes: dict[Cell, Array] = {}  # likewise
+        self.doubts: list[tuple[str, Place | None]] = []
         self.failure: tuple[str, Place | None] | None = None
         self.computing = False  # inside a primitive, which every replay will run anew
         self.start = next(clock)
@@ -41,6 +42,10 @@ class Trace(Level):
 
     def owns(self, x: Any) -> bool:
         return isinstance(x, Box) and x.level is self
+
+    def real(self, x: Any) -> Any:
+        """What the uncompiled function would have in the place of `x`."""
+        return unboxed(x)
 
     def input(self, value: Array) -> Box:
         return wrap(value, self, Var(value.shape, value.dtype))
@@ -63,12 +68,19 @@ class Trace(Level):
         self.computing = True
         try:
             out = op.impl(*values, **params)
+        except Exception as error:  # if the function catches it, that is a branch on values
+            self.abandon(f"a caught {type(error).__name__}")
+            raise
         finally:
             self.computing = False
         if not isinstance(out, np.ndarray | np.generic):
             self.abandon(f"the primitive {op.name}, which reads a tensor or returns no array")
             return out
 
+        if op is expect and not np.all(out):
+            self.abandon("a caught error")
+        if "raise" in np.geterr().values():
+            self.abandon("floating-point errors that are set to raise")
         step = Op(op, tuple([self.var(x) for x in args]), params, Var(out.shape, out.dtype))
         if _folds(step):
             return wrap(out, self, self.var(out))
@@ -97,7 +109,7 @@ class Trace(Level):
 
     def write(self, owner: Any, slot: str, value: Array) -> Array:
         if self.open and self._is_outside(owner, slot):
-            self.writes[owner, slot] = None
+            self.writes[owner, slot] = unboxed(getattr(owner, slot))
         return self.constant(value)
 
     def _is_outside(self, owner: Any, slot: str) -> bool:
@@ -109,6 +121,10 @@ class Trace(Level):
         value = owner.value
         left_over = isinstance(value, Box) and value.level.rank < 0 and value.level is not self
         return owner.level.rank == 0 and (left_over or not isinstance(value, Box))
+
+    def doubt(self, reason: str) -> None:
+        """The call may have gone wrong because it is traced. Keep track of it, to undo it."""
+        self.doubts.append((reason, users_line()))
 
     def abandon(self, reason: str, place: Place | None = None) -> None:
         if self.open:

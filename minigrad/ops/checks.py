@@ -15,6 +15,6 @@ expect = Primitive("expect", lambda ok: ok, batch=stacked)
 
 def require(ok: Array, error: Callable[[], Exception]) -> None:
     """Raise `error()` unless all of `ok` is true. Unlike an `if`, this can be compiled."""
+    expect(ok)
     if not np.all(innermost(ok)):
         raise error()
-    expect(ok)

@@ -131,6 +131,13 @@ class Builder:
         index = self.index(shape)
         return lambda v: v[i][index(v)]
 
+    def stencil(self, i, shape):
+        if not shape or min(shape) < 2:
+            return self.unary(i, shape)
+        k = self.random.randrange(len(shape))
+        ahead, behind = ((slice(None),) * k + (cut,) for cut in (slice(1, None), slice(-1)))
+        return lambda v: np.clip(v[i][ahead] * v[i][behind] - v[i][behind], -9, 9)
+
     def write(self, i, shape):
         index = self.index(shape)
         j = self.partner(np.shape(self.values[i][index(self.values)]))
@@ -193,6 +200,7 @@ class Builder:
         transpose,
         reshape,
         read,
+        stencil,
         write,
         join,
         slide,

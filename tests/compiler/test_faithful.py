@@ -169,7 +169,40 @@ def nested_jit():
     return (lambda: inner(mg.Tensor(1.0))), change
 
 
+def shadowed_by_a_subclass():
+    cls = type("Settings", (Base,), {})
+    return (lambda: cls().k), lambda: setattr(cls, "k", 5.0)
+
+
+def reloaded():
+    def read():
+        return 2.0
+
+    return read, lambda: setattr(read, "__code__", (lambda: 5.0).__code__)
+
+
+def notebook():
+    scope = {"__name__": "notebook"}
+    return eval("lambda: abs(-2.0)", scope), lambda: scope.update(abs=np.square)
+
+
+def matched(box):
+    match box:
+        case Slotted(value):
+            return value
+
+
+def cached():
+    settings = functools.cache(lambda: {"k": 2.0})
+    return (lambda: settings()["k"]), lambda: settings().update(k=5.0)
+
+
 SOURCES = {
+    "subclass": shadowed_by_a_subclass,
+    "reloaded code": reloaded,
+    "hidden built-in": notebook,
+    "match": lambda: attribute(lambda: Slotted(2.0), matched),
+    "cache": cached,
     "closure": closure,
     "attribute": lambda: attribute(lambda: types.SimpleNamespace(k=2.0)),
     "slot": lambda: attribute(lambda: Slotted(2.0)),
@@ -251,6 +284,87 @@ def test_python_floats_may_vary_in_double_precision():
     f = mg.jit(mg.grad(lambda x: x**3))
     assert [f(float(k)) for k in range(40)] == [3 * k * k for k in range(40)]
     assert f.compiled.traces == 2
+
+
+def test_python_floats_may_vary_beside_float32():
+    def f(x, k):
+        return x - k / 2 * x, np.sqrt(k) * x, 1 / k
+
+    compiled = mg.jit(f)
+    for k in range(1, 40):
+        for got, due in zip(compiled(X, k / 8), f(X, k / 8), strict=True):
+            assert type(got) is type(due)
+            np.testing.assert_allclose(got, due, rtol=1e-6, strict=True)
+    assert compiled.compiled.traces == 2
+    with pytest.raises(ZeroDivisionError):
+        compiled(X, 0.0)
+
+
+def test_a_float_that_numpy_widens_is_compiled_in():
+    f = mg.jit(lambda x, k: x * np.add(k, 1))
+    assert [f(X, k).dtype for k in (1.0, 2.0, 3.0)] == [np.float64] * 3
+
+
+def test_stand_ins_answer_as_arrays():
+    def f(x):
+        kinds = isinstance(x, np.ndarray), type(x) is np.ndarray, not hasattr(x, "grad")
+        kinds += (np.isscalar(x[0]) - 1,)
+        return (x if isinstance(x, mg.Tensor) else mg.Tensor(x)) * sum(kinds)
+
+    compiled = mg.jit(f)
+    for out in (compiled(ONES), replayed(compiled, ONES)):
+        assert type(out) is mg.Tensor and out.tolist() == [3, 3, 3]
+    assert "isinstance" not in globals()
+
+
+@pytest.mark.parametrize(
+    "f",
+    [lambda x: x * x.flags.c_contiguous, lambda x: {1: x}[x[0]]],
+    ids=["flags", "hash"],
+)
+def test_where_a_stand_in_would_differ_the_call_is_done_again(f):
+    w = mg.Tensor(0.0)
+
+    def step(x):
+        w.data += 1
+        return f(x)
+
+    with pytest.warns(JitWarning):
+        assert mg.jit(step)(ONES).tolist() == [1, 1, 1]
+    assert w.item() == 1
+
+
+def test_dispatch_on_the_type_of_an_argument():
+    scale = functools.singledispatch(lambda x: 0 * x)
+    scale.register(np.ndarray, lambda x: 2 * x)
+    with pytest.warns(JitWarning, match="type"):
+        assert mg.jit(lambda x: scale(x))(ONES).tolist() == [2, 2, 2]
+
+
+def test_a_caught_error_is_not_compiled_in():
+    def f(a):
+        try:
+            return np.linalg.cholesky(a)
+        except np.linalg.LinAlgError:
+            return 0 * a
+
+    compiled = mg.jit(f)
+    with pytest.warns(JitWarning, match="LinAlgError"):
+        assert [compiled(k * np.eye(2))[0, 0] for k in (-1.0, 4.0)] == [0, 2]
+
+
+def test_one_array_passed_twice():
+    f = mg.jit(lambda a, b: a + b if a is b else a - b)
+    assert replayed(f, ONES, ONES)[0] == 2 and f(ONES, ONES.copy())[0] == 0
+
+
+def test_writing_to_an_empty_slice():
+    def f(x):
+        y = x + 1
+        y[2:1] = x[:1]
+        return y
+
+    assert replayed(mg.jit(f), np.arange(3.0)).tolist() == [1, 2, 3]
 
 
 def test_a_branch_on_a_python_float_stays_compiled():
@@ -457,16 +571,13 @@ def test_endless_retracing_ends():
     assert len(caught) == 1
 
 
-def test_a_flag_that_the_call_sets_once_is_no_obstacle():
-    net = nn.Dropout(0.5)
-
-    @mg.jit
-    def predict(x):
-        net.eval()
-        return net(x)
-
-    predict(ONES)
-    assert np.array(replayed(predict, ONES)).tolist() == [1, 1, 1]
+def test_steps_that_switch_between_training_and_evaluation():
+    net = nn.Dropout(0.999)
+    train, predict = mg.jit(lambda x: net.train()(x)), mg.jit(lambda x: net.eval()(x))
+    for _ in range(20):
+        assert np.array(train(ONES)).min() == 0 and net.training
+        assert np.array(predict(ONES)).tolist() == [1, 1, 1] and not net.training
+    assert max(train.compiled.traces, predict.compiled.traces) <= 2
 
 
 def test_our_own_random_numbers_compile():

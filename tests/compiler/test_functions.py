@@ -52,7 +52,9 @@ def test_each_exact_map_on_awkward_values(dtype):
     ufuncs = [
         f
         for f in ufuncs
-        if isinstance(f, np.ufunc) and f not in ULPS and np.dtype(dtype).kind in MAPS[f.__name__][0]
+        if isinstance(f, np.ufunc)
+        and f not in (*ULPS, np.logaddexp)
+        and np.dtype(dtype).kind in MAPS[f.__name__][0]
     ]
 
     def all_of_them(x, y):
@@ -64,3 +66,16 @@ def test_each_exact_map_on_awkward_values(dtype):
     assert compiled.compiled.replays[0].is_native
     for got, due in zip(compiled(x, y), all_of_them(x, y), strict=True):
         np.testing.assert_array_equal(got, due, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@np.errstate(all="ignore")
+def test_logaddexp_and_powers(dtype):
+    values = np.array([0, 1e-9, 0.7, -3, 40, -900, 900, np.inf, -np.inf, np.nan], dtype)
+    x, y = np.meshgrid(values, values)
+
+    def f(x, y):
+        return [np.logaddexp(x, y), *(x**n for n in (0.5, -1, 2, 3, 4))]
+
+    for got, due in zip(mg.jit(f, strict=True)(x, y), f(x, y), strict=True):
+        np.testing.assert_allclose(got, due, rtol=8 * np.finfo(dtype).eps)

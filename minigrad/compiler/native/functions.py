@@ -114,6 +114,11 @@ def log1p(x: Reg) -> Reg:
     return (log(u) + amends).call("copysign", (x < -1).select(1, x))
 
 
+def logaddexp(x: Reg, y: Reg) -> Reg:
+    gap = x.equals(y).select(0, abs(x - y))  # equal infinities are no distance apart
+    return (x > y).select(x, y) + log1p(exp(-gap))
+
+
 def _sine(x: Reg, quarter_turns: int, name: str) -> Reg:
     """sin(x + quarter_turns · π/2), from the series of sin or of cos, as the quadrant asks."""
     n, r = _reduce(x, HALF_PI, _either(x, 5, 4))

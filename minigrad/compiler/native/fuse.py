@@ -154,7 +154,8 @@ class _Fuser:
 
 def _chain(x: Value) -> list[Value]:
     """The floating maps that `x` depends on, in order. All have the same dims."""
-    found, stack = set(), [x]
+    found: set[Value] = set()
+    stack = [x]
     while stack:
         fresh = {arg.root for arg in stack.pop().args if _floats(arg.root)} - found
         found |= fresh

@@ -87,8 +87,9 @@ class Reg:
     def call(self, intrinsic: str, *others: Any) -> Reg:
         """One of LLVM's functions whose arguments and result all have one type."""
         args = self.code.alike(self, *others)
-        text = f"call {type_of(self.dtype, args[0].lanes)} @llvm.{intrinsic}({', '.join(map(str, args))})"
-        return self.code.new(self.dtype, args[0].lanes, text)
+        lanes, listed = args[0].lanes, ", ".join(map(str, args))
+        text = f"call {type_of(self.dtype, lanes)} @llvm.{intrinsic}({listed})"
+        return self.code.new(self.dtype, lanes, text)
 
     def times_plus(self, factor: Any, term: Any) -> Reg:
         """self · factor + term, in one rounding where the processor can."""
@@ -144,6 +145,11 @@ class Reg:
         return self.code.new(BOOL, 1, f"call i1 @llvm.vector.reduce.or({self})")
 
 
+def is_near(stride: int, target: Target) -> bool:
+    """Are entries this far apart best moved as one masked block, and shuffled?"""
+    return target.has_masks and stride not in (0, 1) and abs(stride) <= 4
+
+
 class Pointer:
     """An address. Adding to it counts in entries of `dtype`; a boolean takes a byte."""
 
@@ -175,6 +181,9 @@ class Pointer:
         """`lanes` entries, `stride` apart. Lanes outside the mask touch no memory, and are 0."""
         if self.lanes == 1 and not stride:
             lanes = 1
+        if self._is_near(lanes, stride):
+            first, places, among = self._span(lanes, stride, mask)
+            return first.load(among.lanes, 1, among).shuffle(places)
         code, kind, align = self.code, type_of(self.stored, lanes), self.stored.itemsize
         how, place, mask = self._access(lanes, stride, mask)
         if mask is None:
@@ -189,11 +198,28 @@ class Pointer:
             value.astype(self.stored).spread(max(lanes, value.lanes)),
             self.stored.itemsize,
         )
+        if self._is_near(value.lanes, stride):
+            first, places, among = self._span(value.lanes, stride, mask)
+            picks = [places.index(k) if k in places else 0 for k in range(among.lanes)]
+            return first.store(value.shuffle(picks), mask=among)
         how, place, mask = self._access(value.lanes, stride, mask)
         if mask is None:
             return self.code.emit(f"store {value}, {place}, align {align}")
         how, start = "scatter" if how else "store", place.replace(" %", f" align {align} %")
         return self.code.emit(f"call void @llvm.masked.{how}({value}, {start}, {mask})")
+
+    def _is_near(self, lanes: int, stride: int) -> bool:
+        return lanes > 1 and self.lanes == 1 and is_near(stride, self.code.target)
+
+    def _span(self, lanes: int, stride: int, mask: Reg | None) -> tuple[Pointer, list[int], Reg]:
+        """The memory that the lanes span: its start, their places, and a mask of those."""
+        first = min(0, stride * (lanes - 1))
+        places = [stride * lane - first for lane in range(lanes)]
+        picks = [
+            places.index(k) if k in places else lanes for k in range(1 << max(places).bit_length())
+        ]
+        yes, no = (self.code.constant(truth, BOOL, lanes) for truth in (True, False))
+        return self + first, places, (mask or yes).shuffle(picks, no)
 
     def _access(self, lanes: int, stride: int, mask: Reg | None) -> tuple[str, str, Reg | None]:
         if lanes == 1 or (stride == 1 and self.lanes == 1):

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from minigrad.compiler.native.ir import DType
 from minigrad.compiler.native.values import Shape, Value, long_axes
 
-
 Run = list[int]
 """Axes that lie end to end, and so make one loop."""
 
@@ -26,7 +25,7 @@ class Buffer:
 
 
 class Strided(NamedTuple):
-    """Entry i lies at offset + i · strides, plus `index[i] · stride` for each pair in `indirect`."""
+    """Entry i lies at offset + i · strides, plus index[i] · stride for each `indirect` pair."""
 
     buffer: Buffer
     offset: int
@@ -40,7 +39,7 @@ class Strided(NamedTuple):
         return math.prod(n for n, stride in zip(self.shape, self.strides) if stride)
 
     def over(self, axes: Sequence[int], dims: Shape) -> Strided:
-        """The same array as a nest of loops over `dims` sees it; `axes` has the loop for each dim."""
+        """The same array as loops over `dims` see it; `axes` has the loop for each of its dims."""
         strides = [0] * len(dims)
         for axis, k in zip(axes, long_axes(self.shape)):
             strides[axis] = self.strides[k]
@@ -103,7 +102,7 @@ def merged(
     arrays: Sequence[Sequence[int]],
     roles: Sequence[Any] | None = None,
 ) -> list[list[int]]:
-    """Cut `order` into runs of axes that can be one loop: alike in role, and even in all strides."""
+    """Cut `order` into runs that can be one loop: alike in role, and even in all strides."""
     runs: list[list[int]] = []
     for k in order:
         j = runs[-1][-1] if runs else -1

@@ -1,8 +1,8 @@
 """The kernel for elementwise work and reductions: outer loops over rows, and stages within each.
 
 A stage is one pass over the inner axes. It ends where a reduction's result is needed, so a softmax
-has three: the maximum, the exponentials with their sum, and the quotients. Vectors run along any one
-axis: along the row if it is long, and across many rows if it is short.
+has three: the maximum, the exponentials with their sum, and the quotients. Vectors run along any
+one axis: along the row if it is long, and across many rows if it is short.
 """
 
 from __future__ import annotations

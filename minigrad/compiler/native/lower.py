@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from minigrad.compiler.native import support
 from minigrad.compiler.native import values as v
 from minigrad.compiler.native.ir import BOOL, I64, DType
 from minigrad.compiler.native.lower_products import contract
+from minigrad.compiler.native.patchwork import Patchwork
 from minigrad.compiler.native.values import Update, Value
 from minigrad.compiler.program import Op, Program, Var
 from minigrad.ops import shapes
@@ -31,7 +33,10 @@ class Lowering:
         self.values = dict(zip(program.inputs, self.inputs))
         self.checks: list[Value] = []
         self.memo: dict[Any, Value] = {}
-        self.cuts: dict[Value, list[tuple[int, ...]]] = {}  # the windows of each overlap_add
+        self.cuts: dict[
+            Value, list[tuple[int, int, int, int, int]]
+        ] = {}  # the windows of each overlap_add
+        self.patchworks: dict[Value, Patchwork] = {}
         self.literals = 0
         self.outputs: dict[int, Value] = {}
         wanted: dict[Var, list[int]] = {}
@@ -84,9 +89,7 @@ class Lowering:
             picked = self._index(x, params["index"], args[1:])
             return v.copy(picked) if args[1:] else picked
         if primitive in support.WRITES:
-            entries, index = self.get(args[1], out.dtype), params["index"]
-            kind, choose = support.WRITES[primitive], lambda y: self._index(y, index, args[2:])
-            return _update(kind, out, x, entries, choose)
+            return self._write(op, x, self.get(args[1], out.dtype))
         if primitive is shapes.permuted:
             return v.transpose(x, params["axes"])
         if primitive is shapes.broadcast:
@@ -130,22 +133,33 @@ class Lowering:
 
         return self.once((array, n), make)
 
+    def _write(self, op: Op, base: Value, entries: Value) -> Value:
+        def choose(x: Value) -> Value:
+            return self._index(x, op.params["index"], op.args[2:])
+
+        kind, earlier = support.WRITES[op.primitive], self.patchworks.get(base, Patchwork(base))
+        if not (target := choose(base)).size:
+            return base
+        may_patch = kind == "accumulate" and target is not base
+        if may_patch and (patchwork := earlier.plus(target, entries)):
+            whole = _assembled(op.out, patchwork.cells())
+            self.patchworks[whole] = patchwork
+            return whole
+        return _update(kind, op.out, base, entries, choose)
+
     def _concatenate(self, parts: list[Value], axis: int, out: Var) -> Value:
         edges = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
-        whole: Any = None
-        for part, ends in zip(parts, itertools.pairwise(edges)):
-            index = (slice(None),) * axis + (slice(*ends),)
-            whole = _update("assign", out, whole, part, lambda y, index=index: v.sliced(y, index))
-        return whole  # type: ignore[no-any-return]
+        places = [(slice(None),) * axis + (slice(*ends),) for ends in itertools.pairwise(edges)]
+        return _assembled(out, zip(places, parts))
 
     def _overlap_add(
         self, x: Value, out: Var, axis: int, length: int, step: int, dilation: int
     ) -> Value:
         count, size = x.shape[axis : axis + 2]
-        if (step, dilation, count * size) == (size, 1, length):  # they lie side by side
-            return x
+        side_by_side = (step, dilation, count * size) == (size, 1, length)
         cuts, like = [(axis, count, size, step, dilation)], [*range(len(x.shape))]
         if earlier := self.cuts.get(x):  # do the axes of an image in one pass
+            side_by_side &= x.op == "assign"
             x, like, cuts = x.args[0], list(x.detail.like), cuts + earlier
 
         def choose(y: Value) -> Value:
@@ -154,9 +168,18 @@ class Lowering:
             return y
 
         zeros = v.broadcast(self.number(0, out.dtype), out.shape)
-        total = _update("accumulate", out, zeros, x, choose, (*like[: axis + 1], *like[axis + 2 :]))
+        kind, base = ("assign", None) if side_by_side else ("accumulate", zeros)
+        total = _update(kind, out, base, x, choose, (*like[: axis + 1], *like[axis + 2 :]))
         self.cuts[total] = cuts
         return total
+
+
+def _assembled(out: Var, parts: Iterable[tuple[Any, Value]]) -> Value:
+    """An array made of parts that fill it, each with its index."""
+    whole: Any = None
+    for index, part in parts:
+        whole = _update("assign", out, whole, part, functools.partial(v.sliced, index=index))
+    return whole  # type: ignore[no-any-return]
 
 
 def _update(

@@ -89,6 +89,7 @@ MAPS: dict[str, tuple[str, Callable[..., Reg]]] = {
     "absorb": ("biuf", lambda g, product: g.differs(0).select(product, 0)),
     "expm1": ("f", functions.expm1),
     "log1p": ("f", functions.log1p),
+    "logaddexp": ("f", functions.logaddexp),
     **{
         name: ("f", _intrinsic(name))
         for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")

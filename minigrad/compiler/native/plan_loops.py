@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from minigrad.compiler.native.body import tasks_for, work
 from minigrad.compiler.native.draft import Call, Draft, Placer
+from minigrad.compiler.native.ir import is_near
 from minigrad.compiler.native.layout import Buffer, Run, Strided, merged, natural_order
 from minigrad.compiler.native.llvm import Target
 from minigrad.compiler.native.loops import Loops, wide_enough
@@ -41,36 +42,26 @@ def plan_loops(
     strides = [x.strides for x in draft.placed]
     runs = merged(draft.dims, sorted(natural, key=lambda k: k in inner), strides, roles)
 
-    floats = [step.dtype.itemsize for step in draft.steps if step.dtype.kind == "f"]
-    widest = target.vector_bytes // max(floats, default=4)
+    model = _Model(draft, target, inner, runs, natural, scattered)
     options = [run for run in reversed(runs) if not scattered or scattered.strides[run[-1]]]
-    prices = [(_price(draft, inner, runs, run, widest, scattered), run) for run in [*options, []]]
-    cycles, vector = min(prices, key=lambda price: price[0])
-
-    order = sorted(runs, key=lambda run: run is vector)
-    awkward = [
-        i
-        for i, x in enumerate(draft.arrays)
-        if vector
-        and isinstance(x, Strided)
-        and _gathers(x, vector)
-        and _turning_axis(draft, x, runs, scattered)
-    ]
+    cycles, vector = min(((model.cycles(run), run) for run in [*options, []]), key=lambda c: c[0])
+    order, turned = sorted(runs, key=lambda run: run is vector), model.turned(vector)
     if (
-        len(awkward) == 1
+        len(turned) == 1
         and is_plain_copy(draft)
-        and draft.placed[1 - awkward[0]].strides[vector[-1]] == 1
+        and draft.placed[1 - turned[0]].strides[vector[-1]] == 1
     ):
         return [transposition(draft, order, *draft.placed)]
     written = {step.detail for step in draft.steps if step.op == "assign"}
-    before = [turn(draft, i, order) for i in awkward if i not in written]
-    after = [turn(draft, i, order, is_written=True) for i in awkward if i in written]
+    before = [turn(draft, i, order) for i in turned if i not in written]
+    after = [turn(draft, i, order, is_written=True) for i in turned if i in written]
+
     runs = sorted(order, key=lambda run: run[0] in inner)
     loops = Loops(
         shape=tuple(map(draft.length, runs)),
         outer=sum(run[0] not in inner for run in runs),
         axis=runs.index(vector) if vector else None,
-        lanes=_lanes(draft, vector, widest * _vectors_at_once(draft, vector, widest, cycles)),
+        lanes=model.lanes(vector) * model.vectors_at_once(vector, cycles),
     )
     loops = _shared_out(loops, cycles, loops.turns[: _independent(loops, runs, scattered)])
     finals = [_partial_sums(draft, loops, runs, total) for total in totals]
@@ -80,59 +71,68 @@ def plan_loops(
     return [*before, call, *after]
 
 
-def _lanes(draft: Draft, run: Run, widest: int) -> int:
-    return min(widest, 1 << (draft.length(run) - 1).bit_length())
+class _Model(NamedTuple):
+    """What the kernel would cost with its vectors along a given run, or with none: []."""
 
+    draft: Draft
+    target: Target
+    inner: Collection[int]
+    runs: list[Run]
+    natural: list[int]
+    scattered: Strided | None
 
-def _vectors_at_once(draft: Draft, run: Run, widest: int, cycles: float) -> int:
-    """A long chain of steps leaves the processor waiting, unless several vectors go through it."""
-    waits = work(draft.steps) >= 20 or any(step.op in REDUCTIONS for step in draft.steps)
-    n = draft.length(run)
-    fitting = (k for k in (4, 2) if n % (k * widest) == 0 or n > 6 * k * widest)
-    return next(fitting, 1) if waits and cycles > 5000 else 1
+    def lanes(self, run: Run) -> int:
+        floats = [step.dtype.itemsize for step in self.draft.steps if step.dtype.kind == "f"]
+        widest = self.target.vector_bytes // max(floats, default=4)
+        return min(widest, 1 << (self.draft.length(run) - 1).bit_length())
 
+    def vectors_at_once(self, run: Run, cycles: float) -> int:
+        """A long chain of steps leaves the processor waiting, unless several vectors go through."""
+        steps, n, lanes = self.draft.steps, self.draft.length(run), self.lanes(run)
+        waits = work(steps) >= 20 or any(step.op in REDUCTIONS for step in steps)
+        fitting = (k for k in (4, 2) if n % (k * lanes) == 0 or n > 6 * k * lanes)
+        return next(fitting, 1) if waits and cycles > 5000 else 1
 
-def _price(
-    draft: Draft,
-    inner: Collection[int],
-    runs: list[Run],
-    run: Run,
-    widest: int,
-    scattered: Strided | None,
-) -> float:
-    """Roughly the cycles that the kernel takes with its vectors along `run`."""
-    size, n, lanes = math.prod(draft.dims), draft.length(run), _lanes(draft, run, widest)
-    rows, filled = size // draft.length(list(inner)), n / -(-n // lanes)
-    awkward = [x for x in draft.placed if run and _gathers(x, run)]
-    turned = [x for x in awkward if _turning_axis(draft, x, runs, scattered)]
-    one_by_one = sum(cost(step.op) for step in draft.steps if step.op in SCALAR_MAPS) * (lanes - 1)
-    each_vector = (work(draft.steps) + one_by_one) / 2 + 1
-    each_vector += (len(awkward) - len(turned)) * (2 * lanes + 8)
-    each_row = sum(cost(step.op) for step in draft.steps if step.is_row) / 2
-    if run and run[0] in inner:
-        each_row = (each_row + 8 * sum(step.op in REDUCTIONS for step in draft.steps)) * filled
-    turning = sum(0.6 * x.extent * lanes / filled for x in turned)
-    return (size * each_vector + rows * each_row) / filled + turning
+    def cycles(self, run: Run) -> float:
+        draft, steps, lanes = self.draft, self.draft.steps, self.lanes(run)
+        size, n, turned = math.prod(draft.dims), draft.length(run), self.turned(run)
+        filled = n / -(-n // lanes)  # lanes in use, on average
+        placed = [(i, x) for i, x in enumerate(draft.arrays) if isinstance(x, Strided)]
+        one_by_one = sum(cost(step.op) for step in steps if step.op in SCALAR_MAPS) * (lanes - 1)
+        each_vector = (work(steps) + one_by_one) / 2 + 1
+        each_vector += sum(self._moving(x, run) for i, x in placed if i not in turned)
+        each_row = sum(cost(step.op) for step in steps if step.is_row) / 2
+        if run and run[0] in self.inner:
+            each_row = (each_row + 8 * sum(step.op in REDUCTIONS for step in steps)) * filled
 
+        entries_turned: float = sum(x.extent for i, x in placed if i in turned)
+        if run and self.natural[-1] not in run:  # a new array will lie crosswise to its next reader
+            results = (s for s in steps if s.op == "assign" and not s.is_row)
+            entries_turned += size * sum(callable(draft.arrays[s.detail]) for s in results) / 2
+        rows = size // draft.length(list(self.inner))
+        return (size * each_vector + rows * each_row + 0.6 * lanes * entries_turned) / filled
 
-def _gathers(x: Strided, run: Run) -> bool:
-    return x.strides[run[-1]] not in (0, 1) or any(
-        index.strides[run[-1]] for index, _ in x.indirect
-    )
+    def _moving(self, x: Strided, run: Run) -> int:
+        """The extra cycles for one vector of an array that is not contiguous along it."""
+        stride = x.strides[run[-1]] if run else 0
+        if run and any(index.strides[run[-1]] for index, _ in x.indirect):
+            return 2 * self.lanes(run) + 8
+        if stride in (0, 1):
+            return 0
+        return 2 * abs(stride) if is_near(stride, self.target) else 2 * self.lanes(run) + 8
 
+    def turned(self, run: Run) -> list[int]:
+        """The arrays for which a transposed copy is better than gathering their entries."""
+        return [
+            i
+            for i, x in enumerate(self.draft.arrays)
+            if isinstance(x, Strided) and self._moving(x, run) > 8 and self._can_turn(x)
+        ]
 
-def _turning_axis(
-    draft: Draft, x: Strided, runs: list[Run], scattered: Strided | None
-) -> Run | None:
-    """The run along which `x` is contiguous, if a transposed copy would serve in its place."""
-    if (
-        x is scattered
-        or x.indirect
-        or x.buffer.dtype.itemsize < 4
-        or not 256 <= x.extent <= x.buffer.size
-    ):
-        return None
-    return next((run for run in runs if x.strides[run[-1]] == 1 and draft.length(run) >= 4), None)
+    def _can_turn(self, x: Strided) -> bool:
+        is_plain = x is not self.scattered and not x.indirect and x.buffer.dtype.itemsize >= 4
+        has_grain = any(x.strides[r[-1]] == 1 and self.draft.length(r) >= 4 for r in self.runs)
+        return is_plain and has_grain and 256 <= x.extent <= x.buffer.size
 
 
 def _shared_out(loops: Loops, cycles: float, turns: list[int]) -> Loops:

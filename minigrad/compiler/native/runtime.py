@@ -5,7 +5,7 @@ call would cost more than a small program does.
 
 A plan is an array of words: the header below, and the three lists that it points to.
 
-    arrays   for each argument: its dtype, whether it will be overwritten, its ndim, its shape's address
+    arrays   for each argument: its dtype, whether it is overwritten, its ndim, its shape's address
     patches  for each place that needs an argument's address: the place, the argument, an offset
     calls    for each kernel: its address, the address of its list of arrays, its tasks, its cycles
 """
@@ -63,7 +63,7 @@ def _check(x: Pointer, wanted: Pointer, number: Reg) -> None:
         _give_up_if(length.differs(due), number)
 
     with code.when((wanted + 1).load().astype(BOOL)):
-        # Its tensor and this call hold the only references to it, and it the only one to its memory.
+        # Only its tensor and this call refer to it, and only it refers to its memory.
         _give_up_if(x.of(I32).load().differs(2) | ~_has(x, _WRITEABLE), number)
         with code.when(~_has(x, _OWNS)):
             _give_up_if((x + _BASE).load().equals(0), number)
@@ -121,7 +121,7 @@ class Runtime:
 
     def bind(self, plan: np.ndarray[Any, Any]) -> Callable[..., int]:
         """A function of the arrays. It returns 0 when done, -1 if a check fails, `REVIEW` if it
-        has not run because the pacer is due, or the number (from 1) of an array that it cannot take.
+        has not run because the pacer is due, or the number (from 1) of an array that is unfit.
         """
         new = ctypes.PYFUNCTYPE(
             ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p

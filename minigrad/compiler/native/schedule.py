@@ -161,11 +161,11 @@ class Schedule:
             self.calls += plan_loops(draft, self.target, group.inner or (), totals, scattered)
 
     def _start(self, group: Group) -> tuple[Draft, list[set[int]]]:
-        """A product's kernel has further axes, which it sums over, and starts with its arguments."""
+        """A product's kernel has further axes to sum over, and starts with its arguments."""
         if not group.is_tiled:
             return Draft(group.dims), []
         product = group.members[0]
-        labels, length = product.detail.labels, {}
+        labels, length = product.detail.labels, dict[object, int]()
         for own, x in zip(labels[::-1], (product, *product.args[::-1])):
             length |= {label: n for label, n in zip(own, x.shape) if n > 1}
         draft = Draft(tuple(length.values()))
@@ -229,7 +229,7 @@ class Schedule:
         return self.last_use[x] == self.now and x not in self.homes and not is_read
 
     def _order(self, x: Value, like: Sequence[int] | None, draft: Draft) -> list[int] | None:
-        """Lay an updated array out as its new entries lie, so that the update walks both in order."""
+        """Lay an updated array out as its new entries lie, so that both are walked in order."""
         entries = long_axes(x.args[0].shape)
         if like is None or not all(like[k] in entries for k in long_axes(x.shape)):
             return None

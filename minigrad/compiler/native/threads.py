@@ -1,7 +1,7 @@
 """Worker threads. They spin for a moment after each kernel, and then sleep on a lock.
 
-The caller publishes a job and works on it too. Each thread starts on its own range of the tasks, and
-then takes what the others have left, so no kernel waits for a thread that is asleep or has no core.
+The caller publishes a job and works on it too. Each thread starts on its own range of the tasks,
+then takes what the others have left, so no kernel waits for a thread that sleeps or has no core.
 """
 
 from __future__ import annotations

@@ -218,7 +218,7 @@ class _Emitter:
 
         def add_terms(k: Int, mask: Reg | None) -> None:
             xs = [(a + k + r * self.a_row).load(lanes, 1, mask) for r in range(self.rows)]
-            ys = {}
+            ys: dict[int, Reg] = {}
             for r, c in pairs:
                 ys[c] = ys.get(c) or (first + k + c * self.b_column).load(lanes, 1, mask)
                 sums[r, c].set(xs[r].times_plus(ys[c], sums[r, c].get()))

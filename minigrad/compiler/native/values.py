@@ -127,11 +127,11 @@ def broadcast(x: Value, shape: Sequence[int]) -> Value:
 
 def sliced(x: Value, index: Sequence[Any]) -> Value:
     """Basic indexing. The detail has an integer, a range or None for each place in the index."""
-    items = list(index) if ... in index else [*index, ...]
+    items: list[Any] = list(index) if ... in index else [*index, ...]
     spare = len(x.shape) - sum(item is not None for item in items) + 1
     items[items.index(...) : items.index(...) + 1] = [slice(None)] * spare
     lengths = iter(x.shape)
-    picks = [item if item is None else range(next(lengths))[item] for item in items]
+    picks: list[Any] = [item if item is None else range(next(lengths))[item] for item in items]
     shape = [1 if pick is None else len(pick) for pick in picks if not isinstance(pick, int)]
     is_whole = tuple(shape) == x.shape and picks == [range(n) for n in shape]
     return x if is_whole else Value("slice", shape, x.dtype, (x,), picks)
