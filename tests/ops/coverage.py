@@ -63,7 +63,10 @@ def supported(flat):
     modules = {}
     for name, domain in sorted(DOMAINS.items()):
         module, _, last = name.rpartition(".")
-        is_theirs = name not in (*ours, "getitem", "setitem") and module not in ("nn", "sparse")
+        is_theirs = name not in (*ours, "getitem", "setitem", "filling") and module not in (
+            "nn",
+            "sparse",
+        )
         if domain.flat == flat and is_theirs and not is_method(name):
             path = "scipy.special" if module == "special" else f"numpy.{module}".rstrip(".")
             modules.setdefault(path, []).append(last)

@@ -5,6 +5,7 @@ import functools
 import numpy as np
 import scipy.sparse
 import scipy.sparse.linalg
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import special
 
 import minigrad as mg
@@ -706,9 +707,54 @@ both(
     ),
 )
 
-# Primitives that belong to layers
+# Primitives that belong to layers, and the short cuts for arrays that are being filled in
 
-elementwise("nn.gelu", REAL, function=nn.gelu, reference=lambda x: x * special.ndtr(x))
-elementwise(
-    "nn.leaky_relu", REAL, function=nn.leaky_relu, reference=lambda x: np.maximum(x, x / 100)
+
+def layer(name, arguments, reference):
+    domain(f"nn.{name}", arguments, function=getattr(nn, name), reference=reference)
+
+
+def binary_entropy(z, y):
+    return -np.mean(y * special.log_expit(z) + (1 - y) * special.log_expit(-z))
+
+
+def correlated(x, w):
+    return np.einsum("ncijkl,ockl->noij", sliding_window_view(x, w.shape[2:], (2, 3)), w)
+
+
+def pair(d, interval=REAL):
+    return Call(d.ranked(2, 2, side=2), d.like(interval))
+
+
+layer("gelu", lambda d: Call(d.array()), lambda x: x * special.ndtr(x))
+layer("leaky_relu", lambda d: Call(d.array()), lambda x: np.maximum(x, x / 100))
+layer(
+    "linear",
+    lambda d: Call(d.ranked(), d.array((2, d.shape[-1])), d.array([2])),
+    lambda x, w, b: x @ w.T + b,
 )
+layer("conv2d", lambda d: Call(d.array((2, 2, 3, 4)), d.array((d.int(1, 3), 2, 2, 2))), correlated)
+layer(
+    "layer_norm",
+    lambda d: Call(d.ranked(side=3)),
+    lambda x: (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5),
+)
+layer("quadratic_cost", pair, lambda a, y: np.sum((a - y) ** 2) / (2 * len(a)))
+layer("mse_loss", pair, lambda a, y: np.mean((a - y) ** 2))
+layer("huber_loss", pair, lambda a, y: np.mean(special.huber(1.0, a - y), dtype=a.dtype))
+layer("binary_cross_entropy_with_logits", lambda d: pair(d, PROBABILITY), binary_entropy)
+layer(
+    "cross_entropy",
+    lambda d: pair(d, PROBABILITY),
+    lambda z, p: -np.mean(np.sum(p * special.log_softmax(z, 1), 1)),
+)
+
+
+def filled_in(x):
+    y = np.tile(x, 70)
+    for i in (1, 2, 1):
+        y[i] = y[i - 1] * y[i + 1]
+    return y[:5]
+
+
+domain("filling", lambda d: Call(d.vector()), function=filled_in)

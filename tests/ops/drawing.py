@@ -49,10 +49,11 @@ class Draw:
         self.draw, self.dtype, self.shape = draw, dtype, ()
 
     def pick(self, *options):
-        return self.draw(st.sampled_from(options))
+        """Evenly: in a few examples, `sampled_from` seldom gets past the first options."""
+        return options[int(self.draw(testing.arrays((), (0, len(options)))))]
 
     def flag(self):
-        return self.draw(st.booleans())
+        return self.pick(False, True)
 
     def int(self, low, high):
         return self.draw(st.integers(low, high))

@@ -16,6 +16,7 @@ from hypothesis import Phase
 
 import tests.conftest  # noqa: F401 (the seeded profile has to be in place first)
 from minigrad.core import Primitive
+from minigrad.nn import dense
 from minigrad.ops.indexing import Patch, Scratch
 from tests.ops import test_operations
 
@@ -23,7 +24,9 @@ FAULTS = {"sign": -1.0, "factor": 1.01}
 
 
 def primitives():
-    return [x for x in gc.get_objects() if isinstance(x, Primitive) and x.differentiable]
+    found = [x for x in gc.get_objects() if isinstance(x, Primitive) and x.differentiable]
+    # This one occurs only inside the formula of another primitive, so its rule never runs.
+    return [op for op in found if op is not dense._weighted]
 
 
 @contextmanager

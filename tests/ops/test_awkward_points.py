@@ -106,6 +106,7 @@ def test_higher_derivatives_at_special_points():
 def test_constant_rank_and_triangular_inputs():
     tall, wide = np.array([[1.0], [2], [0.5]]), np.array([[3.0, -1]])
     mg.gradcheck(lambda u, v: linalg.pinv(u @ v, 1e-10), tall, wide, order=2)
+    mg.gradcheck(lambda a: linalg.pinv(a, 0.2), tall @ wide + 0.3 * np.eye(3, 2), order=2)
     q, r = linalg.qr(mg.Tensor(np.eye(3, 2)), "complete")
     assert_allclose((q.T @ q).numpy(), np.eye(3))
     assert_allclose((q @ r).numpy(), np.eye(3, 2))
@@ -148,6 +149,10 @@ INTEGERS = np.array([[3, 1, 2], [7, 7, 0], [1, 5, 9]])
         lambda x: np.quantile(x, 0.5, axis=1, method="inverted_cdf", weights=[1, 1, 5]),
         lambda x: np.median(x * [1, nan, 1], axis=0),
         lambda x: np.pad(x, 1, "mean"),
+        lambda x: np.pad(x, (3, 1), "linear_ramp", end_values=-2),
+        lambda x: np.pad(x, 4, "reflect", reflect_type="odd"),
+        lambda x: np.poly(x[0]),
+        lambda x: np.roots(x[1, ::-1]),
         lambda x: np.einsum(x, [0, 1], x > 2, [1, 2], [2, 0]),
         lambda x: np.linspace(x[0, 0], x[2, 2], 5, retstep=True),
         lambda x: np.histogram(x, "sturges"),

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.core import Array, Params, Primitive, absorb, asarray
+from minigrad.core import Array, Params, Primitive, absorb, apply, asarray
 from minigrad.ops.activations import floating
 from minigrad.ops.batching import stacked
 from minigrad.ops.elementwise import stop_gradient
 from minigrad.ops.routines.common import conjugated, routine
+from minigrad.ops.shapes import reshaped
 
 
 class OnMatrices(Primitive):
@@ -79,6 +80,8 @@ def _slogdet_rule(g: Array, z: Array, a: Array) -> Array:
     sign, weight = z[..., :1, None], np.real(g[..., 1:, None])
     if a.dtype.kind == "c":
         weight = weight + 1j * np.imag(g[..., :1, None] * sign)
+    if type(a) is np.ndarray and sign.all():  # the usual case needs none of the care below
+        return weight * inverse(a).mT
     regular = np.where(sign == 0, np.eye(a.shape[-1], dtype=a.dtype), a)
     return weight * np.where(sign == 0, np.nan, inverse(regular).mT)
 
@@ -99,7 +102,8 @@ class SlogdetResult(NamedTuple):
 def solve(a: Array, b: Array) -> Array:
     a, b = as_matrices(a), asarray(b)
     if b.ndim == 1:
-        return solve(a, b[:, None])[..., 0]
+        column = apply(reshaped, (b,), {"shape": (1,) * (a.ndim - 2) + (len(b), 1)})
+        return apply(reshaped, (solution(a, column),), {"shape": a.shape[:-1]})
     extra = a.ndim - b.ndim
     return solution(a[(None,) * -extra] if extra < 0 else a, b[(None,) * extra] if extra > 0 else b)
 
@@ -118,5 +122,7 @@ def det(a: Array) -> Array:
 @routine("linalg.")
 def slogdet(a: Array) -> SlogdetResult:
     both = sign_and_log(as_matrices(a))
-    sign, log = np.moveaxis(both, -1, 0)
-    return SlogdetResult(sign if both.dtype.kind == "c" else stop_gradient(sign), np.real(log))
+    stack = (slice(None),) * (both.ndim - 1)
+    if both.dtype.kind == "c":
+        return SlogdetResult(both[(*stack, 0)], np.real(both[(*stack, 1)]))
+    return SlogdetResult(stop_gradient(both)[(*stack, 0)], both[(*stack, 1)])

@@ -12,6 +12,8 @@ import numpy as np
 from minigrad.core import Array, asarray
 from minigrad.ops.activations import floating
 from minigrad.ops.routines.common import holds, routine
+from minigrad.ops.routines.decompositions import general_pairs
+from minigrad.ops.routines.matrices import as_matrices
 
 
 def _vector(p: Array) -> Array:
@@ -88,7 +90,7 @@ def vander(x: Array, N: int | None = None, increasing: bool = False) -> Array:
 @routine()
 def poly(seq_of_zeros: Array) -> Array:
     given = floating(_vector(seq_of_zeros))
-    zeros = np.linalg.eigvals(given) if given.ndim == 2 else given
+    zeros = general_pairs(as_matrices(given))[0] if given.ndim == 2 else given
     p = np.ones(1, zeros.dtype)
     for zero in zeros:
         p = np.pad(p, (0, 1)) - zero * np.pad(p, (1, 0))
