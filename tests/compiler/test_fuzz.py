@@ -13,7 +13,16 @@ from hypothesis import strategies as st
 
 import minigrad as mg
 from minigrad.compiler import steps
-from minigrad.compiler.native import llvm, memory, runtime, stretch
+from minigrad.compiler.native import (
+    body,
+    llvm,
+    lower_products,
+    memory,
+    patchwork,
+    plan_tiles,
+    runtime,
+    stretch,
+)
 from minigrad.transforms.trees import flatten
 from tests.compiler.random_programs import random_program
 
@@ -49,6 +58,22 @@ def test_on_this_processor(random):
 def test_without_llvmlite(random):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(steps, "NATIVE", False)
+        assert_faithful(random)
+
+
+def shrink_thresholds(patch):
+    """Have small arrays take the ways that are meant for large ones."""
+    patch.setattr(plan_tiles, "CACHE", 256)
+    patch.setattr(lower_products, "LONG", 64)
+    patch.setattr(patchwork, "LARGE", 2)
+    patch.setattr(body, "TASK", 20)
+
+
+@settings(max_examples=60)
+@given(seeds)
+def test_as_if_the_arrays_were_large(random):
+    with pytest.MonkeyPatch.context() as patch:
+        shrink_thresholds(patch)
         assert_faithful(random)
 
 

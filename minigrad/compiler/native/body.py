@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.compiler.native.ir import I64, Code, DType, Int, Pointer, Reg, dot
+from minigrad.compiler.native.ir import I64, Code, DType, Int, Pointer, Reg
 from minigrad.compiler.native.maps import MAPS, cost
 
 SIGNATURE = "void @{}(ptr %arrays, i64 %task, ptr %scratch)"
 """Of every kernel. It does its `task`-th share, with memory of the thread's own in `scratch`."""
 
+TASK = 8000  # cycles, below which work is not worth cutting in two
 WRITES = ("assign", "accumulate", "check")
 
 
@@ -59,7 +60,7 @@ class Point:
     def address(self, i: int) -> tuple[Pointer, int]:
         """The first entry of array `i` here, and the distance between the lanes."""
         access = self.accesses[i]
-        place = self.arrays[i] + dot(self.index, access.strides)
+        place = self.arrays[i].at(self.index, access.strides)
         for index, stride in access.indirect:
             place += self.load(index) * stride
         return place, 0 if self.axis is None else access.strides[self.axis]
@@ -115,6 +116,6 @@ def share(code: Code, count: int, tasks: int, task: Int = None) -> tuple[Int, In
 def tasks_for(cycles: float, limit: int) -> int:
     """How many tasks some work is cut into. No thread count enters, so none changes a result."""
     tasks = 1
-    while 2 * tasks <= min(limit, 32) and cycles >= 8000 * tasks**2:
+    while 2 * tasks <= min(limit, 32) and cycles >= TASK * tasks**2:
         tasks *= 2
     return tasks

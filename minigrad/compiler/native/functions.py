@@ -67,11 +67,12 @@ def _at_most(x: Reg, limit: float) -> Reg:
 
 def exp(x: Reg) -> Reg:
     """eˣ = 2ⁿ · eʳ. The power comes in two halves, so that overflow and underflow happen once."""
-    vanishes = x < _either(x, -104, -746)
+    vanishes: Reg = x < _either(x, -104, -746)
     n, r = _reduce(vanishes.select(0, _at_most(x, _either(x, 89, 710))), LN2, 2)
     half = n >> 1
     scale = _two_to(half, x)
-    return vanishes.select(0, _expm1_near_zero(r).times_plus(scale, scale) * _two_to(n - half, x))
+    y: Reg = _expm1_near_zero(r).times_plus(scale, scale) * _two_to(n - half, x)
+    return vanishes.select(0, y)
 
 
 def _expm1_moderate(x: Reg) -> Reg:

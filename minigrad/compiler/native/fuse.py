@@ -135,7 +135,10 @@ class _Fuser:
                 if _floats(reader) and any(arg.root is base for arg in reader.args):
                     self._land(reader)
         self._land_arguments(x, x.args[:1] if x.args[0].root is not base else ())
-        group = self._open(x.args[0].dims)
+        entries, target = x.args[0], x.detail.target
+        if entries.op == "contract" and target.op == "broadcast":  # the slabs of a long product
+            return entries.group.add(x, entries.axes)  # type: ignore[no-any-return]
+        group = self._open(entries.dims)
         self._put(_chain(x), group, range(len(group.dims)))
         group.add(x, range(len(group.dims)))
 

@@ -170,6 +170,9 @@ class Pointer:
         name = self.code.define(f"getelementptr {type_of(self.stored)}, {self}, {offset}")
         return Pointer(self.code, name, self.dtype, max(self.lanes, offset.lanes))
 
+    def at(self, index: Sequence[Int], strides: Sequence[int]) -> Pointer:
+        return self.__add__(dot(index, strides))
+
     def of(self, dtype: DType) -> Pointer:
         return Pointer(self.code, self.name, dtype)
 

@@ -25,7 +25,6 @@ from minigrad.compiler.native.ir import (
     Pointer,
     Reg,
     Variable,
-    dot,
     unravel,
 )
 from minigrad.compiler.native.maps import MAPS, REDUCTIONS
@@ -203,7 +202,7 @@ class _Emitter:
             strides.append(1 if axis == loops.axis else stride)
             stride *= self.turns[axis]
         start = Pointer(self.code, "%scratch", BYTE) + self.carried.index(k) * stride * 8
-        return start.of(self.steps[k].dtype) + dot(point.index[::-1], strides)
+        return start.of(self.steps[k].dtype).at(point.index[::-1], strides)
 
     def _run(self, point: Point, ks: Sequence[int]) -> None:
         """Writes come last, so that a result may take the place of an argument."""

@@ -14,7 +14,7 @@ from minigrad.compiler.native import values as v
 from minigrad.compiler.native.ir import BOOL, I64, DType
 from minigrad.compiler.native.lower_products import contract
 from minigrad.compiler.native.patchwork import Patchwork
-from minigrad.compiler.native.values import Update, Value
+from minigrad.compiler.native.values import Value
 from minigrad.compiler.program import Op, Program, Var
 from minigrad.ops import shapes
 from minigrad.ops.checks import expect
@@ -33,9 +33,7 @@ class Lowering:
         self.values = dict(zip(program.inputs, self.inputs))
         self.checks: list[Value] = []
         self.memo: dict[Any, Value] = {}
-        self.cuts: dict[
-            Value, list[tuple[int, int, int, int, int]]
-        ] = {}  # the windows of each overlap_add
+        self.cuts: dict[Value, list[Any]] = {}  # the windows of each overlap_add
         self.patchworks: dict[Value, Patchwork] = {}
         self.literals = 0
         self.outputs: dict[int, Value] = {}
@@ -145,7 +143,7 @@ class Lowering:
             whole = _assembled(op.out, patchwork.cells())
             self.patchworks[whole] = patchwork
             return whole
-        return _update(kind, op.out, base, entries, choose)
+        return v.update(kind, op.out, base, entries, choose)
 
     def _concatenate(self, parts: list[Value], axis: int, out: Var) -> Value:
         edges = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
@@ -169,7 +167,7 @@ class Lowering:
 
         zeros = v.broadcast(self.number(0, out.dtype), out.shape)
         kind, base = ("assign", None) if side_by_side else ("accumulate", zeros)
-        total = _update(kind, out, base, x, choose, (*like[: axis + 1], *like[axis + 2 :]))
+        total = v.update(kind, out, base, x, choose, (*like[: axis + 1], *like[axis + 2 :]))
         self.cuts[total] = cuts
         return total
 
@@ -178,23 +176,5 @@ def _assembled(out: Var, parts: Iterable[tuple[Any, Value]]) -> Value:
     """An array made of parts that fill it, each with its index."""
     whole: Any = None
     for index, part in parts:
-        whole = _update("assign", out, whole, part, functools.partial(v.sliced, index=index))
+        whole = v.update("assign", out, whole, part, functools.partial(v.sliced, index=index))
     return whole  # type: ignore[no-any-return]
-
-
-def _update(
-    kind: str,
-    out: Var,
-    base: Value | None,
-    entries: Value,
-    choose: Callable[..., Value],
-    like: tuple[int, ...] | None = None,
-) -> Value:
-    """`base`, with `entries` written or added to the view of it that `choose` picks."""
-    result = Value(kind, out.shape, out.dtype)
-    target = choose(result)
-    if like is None and len(target.shape) == len(out.shape):
-        like = tuple(range(len(out.shape)))
-    result.args = [v.broadcast(entries, target.shape), *([base] if base else [])]
-    result.detail, result.number = Update(target, like), next(v.numbers)  # after its arguments
-    return result

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from minigrad.compiler.native import values as v
 from minigrad.compiler.native.values import Contraction, Value
 
 Labels = Sequence[Sequence[Any]]
 LONG = 4096  # terms in a sum, beyond which a panel outgrows the cache and float32 loses digits
-PIECE = "piece"
+SLAB = 32768  # entries that stay in the cache while all tiles pass over them
 
 
 def contract(
@@ -32,20 +34,19 @@ def contract(
             once(x, lambda: v.in_order(x)) if is_scrambled and uses > 256 else x, x.dims
         )
 
-    a, b, k = tidy(a, n), tidy(b, m), math.prod(length[x] for x in summed)
+    a, b = tidy(a, n), tidy(b, m)
+    product = _Product(a, b, Contraction((la, lb, lz), absorbing), length)
+    k, size = math.prod(length[x] for x in summed), math.prod(length[x] for x in lz)
+    if k > LONG and len(summed) == 1 and size <= SLAB * 4:
+        if len(lz) == 2 and length[lz[0]] > length[lz[1]]:  # the vectors will run along the last
+            return v.transpose(contract(a, b, (la, lb, lz[::-1]), absorbing, once), (1, 0))
+        terms = min(LONG // 16, max(32, SLAB // max(m, n)))
+        return v.reshape(product.in_slabs(summed[0], terms), [length[x] for x in lz])
     # Pieces let each core sum the rows that it has made itself, if the partial sums stay small.
-    pieces = min((a.root.size + b.root.size) // (4 * math.prod(length[x] for x in lz)), k // 256, 8)
-    pieces = max(
-        1 << max(pieces.bit_length() - 1, 0),
-        k // max(512, 16 * min(m, n)) if k > LONG else 1,
-        -(-k // LONG),
-    )
-    if pieces > 1:
-        step = -(-length[summed[0]] // pieces)
-        return _in_pieces(a, b, (la, lb, lz), length, summed[0], step, absorbing)
-    return Value(
-        "contract", [length[x] for x in lz], a.dtype, (a, b), Contraction((la, lb, lz), absorbing)
-    )
+    is_tall = k >= max(m, n) and k * size >= 2e6
+    pieces = is_tall * min((a.root.size + b.root.size) // (4 * size), k // 256, 8)
+    pieces = max(1 << max(pieces.bit_length() - 1, 0), 2 * k // LONG if k > LONG else 1)
+    return product.in_pieces(summed[0], pieces) if pieces > 1 else product.whole()
 
 
 def _as_loops(
@@ -79,23 +80,53 @@ def _stored_order(x: Value, labels: Sequence[Any]) -> Sequence[Any]:
     return [labels[dim] for dim in x.route or ()] if is_permutation else labels
 
 
-def _in_pieces(
-    a: Value, b: Value, labels: Labels, length: dict[Any, int], cut: Any, step: int, absorbing: bool
-) -> Value:
-    """Cut the axis labelled `cut` into pieces of `step`, contract each by itself, and add up."""
-    la, lb, lz = labels
-    totals = []
-    count, rest = divmod(length[cut], step)
-    for start, pieces, size in ((0, count, step), (count * step, 1, rest)):
-        if not pieces * size:
-            continue
-        args, new = [], []
-        for x, own in ((a, la), (b, lb)):
-            axis = own.index(cut)
+class _Product(NamedTuple):
+    a: Value
+    b: Value
+    detail: Contraction
+    length: dict[Any, int]
+
+    def whole(self) -> Value:
+        shape = [self.length[x] for x in self.detail.labels[2]]
+        return Value("contract", shape, self.a.dtype, (self.a, self.b), self.detail)
+
+    def cut(self, label: Any, start: int, count: int, size: int) -> _Product:
+        """One product for each of `count` stretches of `size` terms, along a new first axis."""
+        new, args, labels = object(), [], []
+        for x, own in zip((self.a, self.b), self.detail.labels):
+            axis = own.index(label)
             x = v.sliced(x, (slice(None),) * axis + (slice(start, None),))
-            args.append(v.windows(x, axis, pieces, size, size, 1))
-            new.append([*own[:axis], PIECE, *own[axis:]])
-        detail = Contraction((*new, [PIECE, *lz]), absorbing)
-        partial = Value("contract", [pieces, *(length[x] for x in lz)], a.dtype, args, detail)
-        totals.append(v.reduce("sum", partial, [0]))
-    return v.elementwise("add", a.dtype, totals[0].shape, *totals) if totals[1:] else totals[0]
+            args.append(v.windows(x, axis, count, size, size, 1))
+            labels.append([*own[:axis], new, *own[axis:]])
+        kept = self.detail.labels[2]
+        place = sum(type(x) is object for x in kept)  # after the axes of earlier cuts
+        detail = self.detail._replace(labels=(*labels, [*kept[:place], new, *kept[place:]]))
+        return _Product(args[0], args[1], detail, self.length | {new: count, label: size})
+
+    def _with_rest(self, partial: Value, label: Any, done: int) -> Value:
+        total = v.reduce("sum", partial, [0])
+        if rest := self.length[label] - done:
+            last = self.cut(label, done, 1, rest).whole()
+            return v.elementwise("add", total.dtype, total.shape, total, last)
+        return total
+
+    def in_pieces(self, label: Any, pieces: int) -> Value:
+        step = -(-self.length[label] // pieces)
+        count = self.length[label] // step
+        return self._with_rest(self.cut(label, 0, count, step).whole(), label, count * step)
+
+    def in_slabs(self, label: Any, terms: int) -> Value:
+        """Each piece adds up thin slabs, so that the arguments stream by once, in their order."""
+        pieces = min(32, 1 << (self.length[label] // terms).bit_length() - 2)
+        slabs = self.length[label] // (pieces * terms)
+        each = self.cut(label, 0, pieces, slabs * terms).cut(label, 0, slabs, terms).whole()
+        shape = (pieces, 1, *each.shape[2:])
+        zeros = v.broadcast(
+            Value("literal", (), each.dtype, detail=np.zeros((), each.dtype)), shape
+        )
+        partial = v.update(
+            "accumulate", zeros, zeros, each, lambda x: v.broadcast(x, each.shape), ()
+        )
+        return self._with_rest(
+            v.reshape(partial, (pieces, *each.shape[2:])), label, pieces * slabs * terms
+        )

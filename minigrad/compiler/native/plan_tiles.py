@@ -47,7 +47,10 @@ def plan_tiles(
         x.dtype.itemsize * min(buffer.size, math.prod(n for n, s in zip(shape, x.strides) if s))
         for x, (buffer, _) in zip(accesses, arrays)
     ]
-    streams = [i for i, x in enumerate(accesses) if i == A or x.strides[len(batch)] == 1]
+    streams = [i for i, x in enumerate(accesses) if i <= B or x.strides[len(batch)] == 1]
+    shares = _shares(best, panels, strips, by_rows=max(sizes) > sizes[B] and not batch)
+    if draft.steps[-1].op == "accumulate":  # slabs: only the first axis keeps their sums apart
+        shares = 1, shape[0]
     kernel = Tiles(
         shape=shape,
         column_axis=len(batch),
@@ -55,7 +58,7 @@ def plan_tiles(
         tiling=tiling,
         absorbing=(B if best.swapped else A) if absorbing else None,
         distant=tuple(i for i in streams if sizes[i] > 4 * CACHE),
-        shares=_shares(best, panels, strips, by_rows=max(sizes) > sizes[B] and not batch),
+        shares=shares,
         together=1 if batch else _together(tiling, math.prod(map(draft.length, summed)), sizes),
         accesses=accesses,
         steps=tuple(draft.steps),
@@ -150,6 +153,7 @@ class _Model:
         self.turns_a = (
             may_turn and self.misses * self.size * self.terms / (24 * self.lanes) > self.turning
         )
+        self.remote_bytes = sum(n for x in (a, b) if (n := x.extent * self.item) > 16 * CACHE)
         self.work = work(draft.steps)
         self.scattered = sum(x.strides[columns[-1]] not in (0, 1) for x in draft.placed[2:])
         # The result lies with its columns last. Readers of many axes expect their own last one.
@@ -189,6 +193,7 @@ class _Model:
         if dots:
             each = self._term(rows, dots) * -(-self.terms // lanes) + 3 * rows * dots + 20
             summing = each * -(-min(self.n, tiling.width) // dots)
+            summing += self.remote_bytes / 8 / tiles  # their many streams are hard to prefetch
         else:
             summing = (
                 self.terms * (self._term(rows, vectors) + self.misses * (not self.turns_a))

@@ -231,7 +231,7 @@ class Schedule:
     def _order(self, x: Value, like: Sequence[int] | None, draft: Draft) -> list[int] | None:
         """Lay an updated array out as its new entries lie, so that both are walked in order."""
         entries = long_axes(x.args[0].shape)
-        if like is None or not all(like[k] in entries for k in long_axes(x.shape)):
+        if not like or not all(like[k] in entries for k in long_axes(x.shape)):
             return None
         order = [entries[axis] for axis in natural_order(draft.dims, draft.placed)]
         return sorted(long_axes(x.shape), key=lambda k: order.index(like[k]))

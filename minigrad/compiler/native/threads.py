@@ -66,7 +66,7 @@ def _relax(code: Code) -> None:
 
 
 def _block(pool: Pointer, thread: Int) -> Pointer:
-    return pool + (thread + 1) * BLOCK
+    return pool.at([thread + 1], [BLOCK])
 
 
 def _work(pool: Pointer, me: Int) -> None:

@@ -117,7 +117,7 @@ class _Emitter:
         tiles, code, shape = self.tiles, self.code, self.tiles.shape
         self.panels = [*shape[: tiles.column_axis], -(-shape[tiles.column_axis] // self.width)]
         m = shape[tiles.row_axis]
-        strips = [*shape[tiles.column_axis + 1 : tiles.row_axis], -(-m // self.rows)]
+        strips = self.strips = [*shape[tiles.column_axis + 1 : tiles.row_axis], -(-m // self.rows)]
         row_task, panel_task = unravel(Reg(code, "%task", I64, 1), tiles.shares)
         my_strips = share(code, math.prod(strips), tiles.shares[0], row_task)
         start, stop = share(code, math.prod(self.panels), tiles.shares[1], panel_task)
@@ -131,7 +131,7 @@ class _Emitter:
                 row, self.rows_done = _fitted(strip, self.rows, m)
                 with self._each_panel(first, stop) as (index, b):
                     self.corner = [*index, *others, row]
-                    self._tile(self.arrays[A] + dot(self.corner, tiles.accesses[A].strides), b)
+                    self._tile(self.arrays[A].at(self.corner, tiles.accesses[A].strides), b)
 
     @contextmanager
     def _each_panel(self, first: Int, stop: Int) -> Iterator[tuple[list[Int], Pointer]]:
@@ -139,12 +139,14 @@ class _Emitter:
         tiles, code = self.tiles, self.code
         count = code.integer(stop - first).call("smin", tiles.together) if tiles.together > 1 else 1
         with code.loop(0, count) as k:
-            *batch, block = unravel(first + k, self.panels)
-            column, self.columns_done = _fitted(block, self.width, tiles.shape[tiles.column_axis])
+            *batch, self.block = unravel(first + k, self.panels)
+            column, self.columns_done = _fitted(
+                self.block, self.width, tiles.shape[tiles.column_axis]
+            )
             self.panel = self.tile + (self.rows + k * math.prod(self.summed)) * self.width
             yield (
                 [*batch, column],
-                self.arrays[B] + dot([*batch, column], tiles.accesses[B].strides),
+                self.arrays[B].at([*batch, column], tiles.accesses[B].strides),
             )
 
     def _tile(self, a: Pointer, b: Pointer) -> None:
@@ -160,7 +162,7 @@ class _Emitter:
         return self._finish_from_memory()
 
     def _place(self, r: Int, j: Int) -> Pointer:
-        return self.tile + dot([r, j], [self.width, 1])
+        return self.tile.at([r, j], [self.width, 1])
 
     # The panel
 
@@ -172,7 +174,7 @@ class _Emitter:
     def _pack(self, b: Pointer) -> None:
         by_squares = self.b_column != 1 and self.b_terms[-1] == 1 and self.summed[-1] >= 4
         with _nest(self.code, self.summed[: -1 if by_squares else None]) as k:
-            source, target = b + dot(k, self.b_terms), self.panel + dot(k, self.panel_terms)
+            source, target = b.at(k, self.b_terms), self.panel.at(k, self.panel_terms)
             if by_squares:
                 room = len(self.starts) * self.lanes
                 transpose(
@@ -193,11 +195,11 @@ class _Emitter:
         with self._terms() as k:
             self._prefetch_factors(a, b, k)
             if self.packs:
-                place = self.panel + dot(k, self.panel_terms)
+                place = self.panel.at(k, self.panel_terms)
                 vectors = [(place + j).load(lanes) for j in self.starts]
             else:
-                vectors = self._vectors_of_b(b + dot(k, self.b_terms))
-            numbers = a + dot(k, self.a_terms)
+                vectors = self._vectors_of_b(b.at(k, self.b_terms))
+            numbers = a.at(k, self.a_terms)
             for r in range(self.rows):
                 number = (numbers + r * self.a_row).load().spread(lanes)
                 for j, vector in zip(self.starts, vectors):
@@ -219,6 +221,10 @@ class _Emitter:
         def add_terms(k: Int, mask: Reg | None) -> None:
             xs = [(a + k + r * self.a_row).load(lanes, 1, mask) for r in range(self.rows)]
             ys: dict[int, Reg] = {}
+            for r in range(self.rows) if A in self.tiles.distant else ():
+                (a + k + (r + self.rows) * self.a_row).prefetch()
+            for c in range(self.dots) if B in self.tiles.distant else ():
+                (first + k + (c + self.dots) * self.b_column).prefetch()
             for r, c in pairs:
                 ys[c] = ys.get(c) or (first + k + c * self.b_column).load(lanes, 1, mask)
                 sums[r, c].set(xs[r].times_plus(ys[c], sums[r, c].get()))
@@ -240,8 +246,8 @@ class _Emitter:
         with _nest(code, [self.rows, self.used]) as (r, j):
             total = Variable(code.constant(0, self.tiles.dtype))
             with _nest(code, self.summed) as k:
-                x = (a + dot([r, *k], [self.a_row, *self.a_terms])).load()
-                y = (b + dot([j, *k], [self.b_column, *self.b_terms])).load()
+                x = (a.at([r, *k], [self.a_row, *self.a_terms])).load()
+                y = (b.at([j, *k], [self.b_column, *self.b_terms])).load()
                 total.set(total.get() + MAPS["absorb"][1](y if self.tiles.absorbing else x, x * y))
             self._place(r, j).store(total.get())
 
@@ -261,7 +267,7 @@ class _Emitter:
         arrays = self._at_corner()
         with code.loop(0, self.rows) as r:
             for i in wanted:
-                start = arrays[i] + dot(self._within(r, 0), self.tiles.accesses[i].strides)
+                start = arrays[i].at(self._within(r, 0), self.tiles.accesses[i].strides)
                 for j in self._lines(i):
                     (start + j).prefetch()
             part = share(code, self.summed[0], self.rows, r)
@@ -269,14 +275,28 @@ class _Emitter:
                 yield [first, *rest]
 
     def _prefetch_factors(self, a: Pointer, b: Pointer, k: list[Int]) -> None:
-        """One line a term: of the next strip of A, and of the next panel of B."""
-        per_line = LINE // a.dtype.itemsize
-        if A in self.tiles.distant and self.a_terms == [1]:
+        """About one line a term: of the next slab, strip of A or panel of B."""
+        tiles, per_line = self.tiles, LINE // a.dtype.itemsize
+        if tiles.steps[-1].op == "accumulate":
+            for i in {A, B}.intersection(tiles.distant):
+                self._prefetch_slab(i, k[0] if k else 0)
+            return
+        if A in tiles.distant and self.a_terms == [1]:
             row = k[0] & ((1 << (self.rows - 1).bit_length()) - 1)
             (a + ((row + self.rows) * self.a_row + k[0])).prefetch()
-        if B in self.tiles.distant and not self.packs and self.tiles.together == 1:
+        if B in tiles.distant and not self.packs and self.b_column == 1 and tiles.together == 1:
             line = self.strip % len(self._lines(B)) * per_line
-            (b + dot(k, self.b_terms) + (line + self.width)).prefetch()
+            (b.at(k, self.b_terms) + (line + self.width)).prefetch()
+
+    def _prefetch_slab(self, i: int, term: Int) -> None:
+        """In the order of memory, which the processor's own prefetcher then follows."""
+        strides, per_line = self.tiles.accesses[i].strides, LINE // self.tiles.dtype.itemsize
+        terms, strips = math.prod(self.summed), math.prod(self.strips)
+        step = -(-strides[1] // (self.panels[-1] * strips * terms))
+        turn = dot([self.block, self.strip, term], [strips * terms, terms, 1])
+        place = self.arrays[i].at([self.corner[0], self.corner[1] + 1, turn], [*strides[:2], step])
+        for j in range(0, min(step, 4 * per_line), per_line):
+            (place + j).prefetch()
 
     # The steps
 
@@ -292,7 +312,7 @@ class _Emitter:
                 point.run(tiles.steps, k, code)
 
     def _at_corner(self) -> list[Pointer]:
-        return [x + dot(self.corner, y.strides) for x, y in zip(self.arrays, self.tiles.accesses)]
+        return [x.at(self.corner, y.strides) for x, y in zip(self.arrays, self.tiles.accesses)]
 
     def _finish_from_registers(self, sums: dict[tuple[int, int], Variable]) -> None:
         arrays, m = self._at_corner(), self.tiles.shape[self.tiles.row_axis]

@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from minigrad.compiler.native.body import Access, pointers, share
-from minigrad.compiler.native.ir import F32, F64, I64, Code, DType, Int, Pointer, Reg, dot, unravel
+from minigrad.compiler.native.ir import F32, F64, I64, Code, DType, Int, Pointer, Reg, unravel
 from minigrad.compiler.native.llvm import Target
 
 _PARAMETERS = ("stride", "width", "rows", "columns", "room")
@@ -34,7 +34,7 @@ class Transposition(NamedTuple):
             *outer, band = unravel(unit, self.units)
             index = [*outer, band * BAND]
             rows = code.integer(self.shape[-2] - index[-1]).call("smin", BAND)
-            source, target = source + dot(index, read.strides), target + dot(index, written.strides)
+            source, target = source.at(index, read.strides), target.at(index, written.strides)
             sizes = read.strides[-2], written.strides[-1], rows, self.shape[-1], rows
             transpose(source, target, *sizes)
 

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from minigrad.compiler.native.ir import DType
@@ -164,3 +164,24 @@ def reduce(name: str, x: Value, axes: Sequence[int]) -> Value:
     dims = tuple(dim for dim, k in enumerate(long_axes(x.shape)) if k in axes)
     shape = [1 if k in axes else n for k, n in enumerate(x.shape)]
     return Value(name, shape, x.dtype, (x,), dims) if dims else x
+
+
+def update(
+    kind: str,
+    out: Any,
+    base: Value | None,
+    entries: Value,
+    choose: Callable[..., Value],
+    like: tuple[int, ...] | None = None,
+) -> Value:
+    """`base`, with `entries` written or added to the view of it that `choose` picks.
+
+    The result has the shape and dtype of `out`. With no base, the rest of it is undefined.
+    """
+    result = Value(kind, out.shape, out.dtype)
+    target = choose(result)
+    if like is None and len(target.shape) == len(out.shape):
+        like = tuple(range(len(out.shape)))
+    result.args = [broadcast(entries, target.shape), *([base] if base else [])]
+    result.detail, result.number = Update(target, like), next(numbers)  # after its arguments
+    return result
