@@ -748,6 +748,12 @@ layer(
     lambda d: pair(d, PROBABILITY),
     lambda z, p: -np.mean(np.sum(p * special.log_softmax(z, 1), 1)),
 )
+domain(
+    "nn.cross_entropy_of_labels",
+    lambda d: Call(d.ranked(2, 2, side=2), d.integers(d.shape[:1], 0, 1)),
+    function=nn.cross_entropy,
+    reference=lambda z, k: -np.mean(special.log_softmax(z, 1)[np.arange(len(k)), k]),
+)
 
 
 def filled_in(x):
