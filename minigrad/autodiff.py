@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from heapq import heappop, heappush
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from minigrad.core import Array, Box, Elementwise, Params, Primitive, Spec, may_have_nan, mode
-from minigrad.ops.indexing import Overwrite, Patch, Scratch, add_at, dense
+from minigrad.ops.indexing import Overwrite, Patch, Scratch, Update, add_at, dense
 from minigrad.ops.reductions import summed
+from minigrad.ops.shapes import Shape
 
 SMALL = 64
 """Arrays of up to this many entries outlive `backward()`, so that they can still be drawn."""
 
 clock = itertools.count()
+_new = tuple.__new__  # `Spec(...)` takes twice as long
 
 
 class Node:
@@ -51,12 +55,24 @@ class Node:
         self.name: str | None = None
         self.scope: Any = None  # for drawings: the modules that returned this result
 
+    def economize(self, drawn: bool) -> None:
+        """Keep only the shapes of large arrays, since a linear operation's rules need no more.
+
+        Integer arguments say where, and stay. So does the value, if it may yet be `drawn`.
+        """
+        self.args = [
+            shrink(x) if getattr(x, "size", 1) > SMALL and x.dtype.kind in "fc" else x
+            for x in self.args
+        ]
+        if isinstance(self.op, Update) or (not drawn and type(self.value) is ndarray):
+            self.value = shrink(self.value)
+
     def release(self) -> None:
         """Let go of the large arrays that the rules needed."""
         self.released = True
         if type(self.op) is not Elementwise or not 0 < self.value.size <= SMALL:
             self.value = shrink(self.value)
-            self.args = list(map(shrink, self.args))
+            self.args = [shrink(x) for x in self.args]
 
 
 class Leaf(Node):
@@ -72,7 +88,11 @@ class Leaf(Node):
 class Constant(Leaf):
     """A leaf that takes no gradient. It is false, like the None of a constant with no name."""
 
-    __slots__ = ()
+    __slots__ = ("frozen",)
+
+    def __init__(self, name: str | None = None, frozen: Leaf | None = None) -> None:
+        super().__init__(name)
+        self.frozen = frozen  # the leaf that it stands in for, until its tensor is thawed
 
     def __bool__(self) -> bool:
         return False
@@ -80,9 +100,7 @@ class Constant(Leaf):
 
 def shrink(x: Array) -> Array:
     """`x` if it is small, or else just its shape and dtype."""
-    if type(x) is Spec or getattr(x, "size", 1) <= SMALL:
-        return x
-    return tuple.__new__(Spec, (x.shape, x.dtype))  # `Spec(...)` takes twice as long
+    return x if getattr(x, "size", 1) <= SMALL else _new(Spec, (x.shape, x.dtype))
 
 
 def backpropagate(
@@ -94,38 +112,42 @@ def backpropagate(
     the time that it passes its gradient on. Returns the gradient of each node reached, except that
     large gradients inside the graph are dropped on the way, and given as None.
     """
-    grads = dict(seeds)
-    waiting = sorted((-node.number, node) for node in grads)
+    grads, patched = seeds.copy(), []
+    waiting = [(-node.number, node) for node in grads if node.op]
+    waiting.sort()
     while waiting:
         node = heappop(waiting)[1]
-        op, g = node.op, grads[node]
+        op: Any = node.op
         if node.released:
             raise RuntimeError(
                 "backward() has already run through this graph and released its arrays; pass "
                 "retain_graph=True to the first call, or detach() what is carried between steps"
             )
+        g = grads[node]
         if type(g) is Scratch and (type(op) is not Overwrite or visit or node.keeps_grad):
             g = grads[node] = g.array
-        if op is None:
-            continue
         if type(g) is Scratch or (g.size > SMALL and not node.keeps_grad):
             grads[node] = None
 
-        parts = op.vjp(g, node.value, node.args, node.params, node.parents, careful)
+        args, parents = node.args, node.parents
+        parts = op.vjp(g, node.value, args, node.params, parents, careful)
         if visit:
             visit(node, g, _each_fitted(node, parts))
-        for parent, x, part in zip(node.parents, node.args, parts):
-            if part is None or not parent:
+        for k, part in enumerate(parts):
+            if part is None or not (parent := parents[k]):
                 continue
-            total = grads.get(parent)
-            if total is None:
+            x, total = args[k], grads.get(parent)
+            if total is None and parent.op:
                 heappush(waiting, (-parent.number, parent))
             if type(part) is Patch or type(part) is Scratch or type(total) is Scratch:
                 grads[parent] = _patched(total, part, x)
+                patched.append(parent)
                 continue
             if part.shape != x.shape or part.dtype is not x.dtype:
                 part = fit(part, x)
             grads[parent] = part if total is None else total + part  # where paths meet, they add
+    for node in patched:  # leaves are not visited, and may still hold scratch
+        grads[node] = dense(grads[node], None)
     return grads
 
 
@@ -139,12 +161,19 @@ def _patched(total: Array, part: Array, x: Array) -> Array:
 def fit(g: Array, x: Array) -> Array:
     """Give a gradient the shape and dtype of `x`, by undoing broadcasting and promotion."""
     if g.shape != x.shape:
-        padded = (1,) * (g.ndim - x.ndim) + x.shape
-        shape = (1,) * (x.ndim - g.ndim) + g.shape
-        if spread := tuple(k for k, n in enumerate(shape) if n != padded[k]):
-            g = summed(g.reshape(shape), axis=spread, keepdims=False)
-        g = g.reshape(x.shape)
-    return fit_dtype(g, x)
+        shape, spread = _broadcast_axes(g.shape, x.shape)
+        if spread:
+            g = summed(g if g.shape == shape else g.reshape(shape), axis=spread, keepdims=False)
+        g = g if g.shape == x.shape else g.reshape(x.shape)
+    return g if g.dtype is x.dtype else fit_dtype(g, x)
+
+
+@lru_cache(maxsize=1024)
+def _broadcast_axes(wide: Shape, narrow: Shape) -> tuple[Shape, Shape]:
+    """`wide` with as many axes as `narrow` at least, and those along which that was repeated."""
+    padded = (1,) * (len(wide) - len(narrow)) + narrow
+    wide = (1,) * (len(narrow) - len(wide)) + wide
+    return wide, tuple(k for k, n in enumerate(wide) if n != padded[k])
 
 
 def fit_dtype(g: Array, x: Array) -> Array:
@@ -170,11 +199,13 @@ def gradients(seeds: dict[Node, Array]) -> dict[Node, Array]:
     repeated only if a NaN reaches a leaf. Boxes cannot be inspected, and always take care.
     """
     _, trace, watcher = mode.get()
-    careful = bool(trace or watcher) or any(map(_is_nested, seeds.items()))
-    # Rules are plain transposes. For complex numbers, descent needs the conjugate of the result.
-    seeds = {node: conjugate(g) for node, g in seeds.items()}
+    careful, seeds = bool(trace or watcher), seeds.copy()
+    for node, g in seeds.items():
+        careful = careful or isinstance(g, Box) or isinstance(node.value, Box)
+        # Rules are plain transposes. For complex numbers, descent needs the conjugate.
+        seeds[node] = conjugate(g)
     grads = backpropagate(seeds, careful, watcher.backward if watcher else None)
-    if not careful and any(may_have_nan(g) for node, g in grads.items() if node.op is None):
+    if not careful and may_have_nan(*[g for node, g in grads.items() if not node.op]):
         grads = backpropagate(seeds, careful=True)
     for node, g in grads.items():
         if g is not None and g.dtype.kind == "c":
@@ -185,11 +216,6 @@ def gradients(seeds: dict[Node, Array]) -> dict[Node, Array]:
 def conjugate(g: Array) -> Array:
     """The complex conjugate, at no cost for real numbers."""
     return np.conjugate(g) if g.dtype.kind == "c" else g
-
-
-def _is_nested(seed: tuple[Node, Array]) -> bool:
-    node, g = seed
-    return isinstance(g, Box) or isinstance(node.value, Box)
 
 
 def ancestors(*nodes: Node) -> Iterator[Node]:

@@ -31,6 +31,7 @@ class Level:
 
     differentiates = False
     records = False  # does it build a graph for a backward pass?
+    scattered = False  # have some of its boxes become entries of NumPy's arrays of objects?
 
     def __init__(self, rank: int | None = None) -> None:
         self.rank = next(_ranks) if rank is None else rank
@@ -78,6 +79,10 @@ class Box:
 
     def layout(self) -> Array:
         """An array with the strides that NumPy would have given this one. Its numbers are junk."""
+        raise NotImplementedError
+
+    def mapped(self, op: Any) -> Array:
+        """Apply an elementwise primitive that takes nothing else."""
         raise NotImplementedError
 
     def cut(self, op: Any, params: dict[str, Any]) -> Array:

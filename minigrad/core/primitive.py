@@ -45,6 +45,7 @@ class Primitive:
     """
 
     saves = True  # do the rules need the numbers of the arguments, or only their shapes?
+    differentiable = False  # unless it has rules, or its class has a `vjp` of its own and says so
 
     def __init__(
         self,
@@ -61,7 +62,7 @@ class Primitive:
         self.joint = joint
         self.transparent = transparent
         self.batch = batch
-        self.differentiable = joint is not None or any(rules)
+        self.differentiable = self.differentiable or joint is not None or any(rules)
 
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"
@@ -105,6 +106,8 @@ class Elementwise(Primitive):
     def __call__(self, *args: Array, **params: Any) -> Array:
         if self.arity and (params or len(args) != self.arity):
             return self.impl(*args, **params)  # options such as `out`: by way of NumPy's dispatch
+        if len(args) == 1 and not params and isinstance(args[0], Box):
+            return args[0].mapped(self)
         return apply(self, [operand(x) for x in args], params)
 
     def vjp(
@@ -117,8 +120,12 @@ class Elementwise(Primitive):
         careful: bool,
     ) -> Sequence[Array]:
         parts: Sequence[Array]
-        if len(self.rules) == 2 and not params:  # arithmetic, where a loop would double the cost
-            (first, second), (x, y) = self.rules, args
+        rules = self.rules
+        # The commonest cases are written out, since a loop would double their cost.
+        if len(rules) == 1 == len(args) and not params:
+            parts = (rules[0](g, out, args[0]) if wanted[0] and rules[0] else None,)
+        elif len(rules) == 2 and not params:
+            (first, second), (x, y) = rules, args
             parts = (
                 first(g, out, x, y) if wanted[0] and first else None,
                 second(g, out, x, y) if wanted[1] and second else None,
@@ -146,12 +153,17 @@ class Rearranging(Linear):
         return apply(self, args, params)
 
 
-def may_have_nan(x: Array) -> bool:
+def may_have_nan(*arrays: Array) -> bool:
     """False only if there is surely no NaN. The numbers in a box cannot be inspected."""
-    if type(x) is ndarray:
-        flat = x.ravel("K")
-        x = np.vdot(flat, flat)  # the quickest way through an array
-    return isinstance(x, Box) or bool(x != x)
+    for x in arrays:
+        if type(x) is ndarray:
+            flat = x.ravel("K")
+            x = np.vdot(flat, flat)  # the quickest way through an array
+        elif isinstance(x, Box):
+            return True
+        if x != x:
+            return True
+    return False
 
 
 def _absorb(g: Array, product: Array) -> Array:

@@ -13,11 +13,14 @@ from minigrad.ops import activations as ops
 from minigrad.ops.activations import floating, relu, sigmoid
 from minigrad.ops.elementwise import gate, tanh, where
 from minigrad.ops.erf import erf
+from minigrad.ops.kernels import within
 
 
 def _leak(y: Array, x: Array, slope: float) -> Array:
     """`y` where x > 0, and slope · y elsewhere. Two gates are quicker than one `where`."""
     positive = x > 0
+    if 0 < slope < 1:
+        return y * within(positive.astype(x.dtype), slope, np.inf)
     return gate(y, positive) + slope * gate(y, np.logical_not(positive))
 
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import functools
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
-from minigrad.core import Array, asarray
+from minigrad.core import Array, Params, Primitive, asarray
 from minigrad.nn import init
 from minigrad.nn.arguments import like, one_of, optional, positive, shaped
+from minigrad.nn.fused import times
 from minigrad.nn.module import Module
 from minigrad.nn.sliding import (
     Margins,
@@ -24,12 +26,43 @@ from minigrad.nn.sliding import (
     taps,
 )
 from minigrad.ops.products import contract
-from minigrad.ops.shapes import Shape
+from minigrad.ops.reductions import summed
+from minigrad.ops.shapes import Shape, stack
 from minigrad.tensor import as_tensor
 
 # n: image; i, j: a window's place; u, v: a place in it; g: group; c: channel; f: filter
 _LABELS = {1: ("niuc", "fuc", "nif"), 2: ("niujvc", "fuvc", "nijf")}
 _GROUPED = {1: ("niugc", "gfuc", "nigf"), 2: ("niujvgc", "gfuvc", "nijgf")}
+
+
+def _weigh(factors: Array, *places: Array) -> Array:
+    return functools.reduce(operator.add, (x * factors[k] for k, x in enumerate(places)))
+
+
+class _WeightedSum(Primitive):
+    """Σₖ xₖ · factors[k] as one node, so that the graph holds none of its terms."""
+
+    differentiable = True
+
+    def vjp(
+        self,
+        g: Array,
+        out: Array,
+        args: Sequence[Array],
+        params: Params,
+        wanted: Sequence[object],
+        careful: bool,
+    ) -> Sequence[Array]:
+        factors, *places = args
+        pixels = tuple(range(g.ndim - 1))
+        sums = (summed(times(g, x, careful), axis=pixels, keepdims=False) for x in places)
+        parts = [
+            times(g, factors[k], careful) if want else None for k, want in enumerate(wanted[1:])
+        ]
+        return stack(list(sums)) if wanted[0] else None, *parts
+
+
+_weighted_sum = _WeightedSum("depthwise", _weigh, transparent=True)
 
 
 def _margins(padding: Size | str, kernel: Shape, stride: Shape, dilation: Shape) -> Margins:
@@ -79,8 +112,8 @@ def _convolve(
     if groups == 1:
         y = contract(slide(images, kernel, stride, dilation), filters, labels=_LABELS[dims])
     elif groups == len(weight) == images.shape[-1]:  # depthwise: nothing to sum over channels
-        places = zip(taps(images, kernel, stride, dilation), packed(filters.reshape(groups, -1).T))
-        y = functools.reduce(operator.add, (pixels * factor for pixels, factor in places))
+        factors = packed(filters.reshape(groups, -1).T)
+        y = _weighted_sum(factors, *taps(images, kernel, stride, dilation))
     else:
         images = images.reshape(*images.shape[:-1], groups, filters.shape[-1])
         filters = filters.reshape(groups, -1, *filters.shape[1:])

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 from numpy.lib.array_utils import normalize_axis_index
 
-from minigrad.core import Array, apply, asarray, innermost
+from minigrad.core import Array, Params, Primitive, apply, asarray, innermost
 from minigrad.nn import init
 from minigrad.nn.arguments import like, positive
-from minigrad.nn.fused import Fused
 from minigrad.nn.module import Module, Parameter
+from minigrad.ops import kernels
 from minigrad.ops.checks import require
 from minigrad.ops.elementwise import stop_gradient, where
 from minigrad.ops.indexing import getitem
 from minigrad.ops.products import Labels, Product, contract
 from minigrad.ops.reductions import summed
 from minigrad.ops.shapes import Shape
+from minigrad.transforms.forward import Arrays, push
 
 
 @lru_cache
@@ -29,48 +32,68 @@ def _labels(ndim: int) -> Labels:
 
 
 def _weigh(x: Array, w: Array) -> Array:
-    return x.dot(w.T) if x.ndim <= 2 else contract(x, w, labels=_labels(x.ndim))
+    return contract(x, w, labels=_labels(x.ndim))
 
 
 _weighted = Product("linear", _weigh, lambda x, w: _labels(len(x)))
 
 
 def _affine(x: Array, w: Array, b: Array = None) -> Array:
-    if w.ndim != 2 or x.shape[-1:] != w.shape[1:]:
+    shape = w.shape
+    if len(shape) != 2 or not x.ndim or x.shape[-1] != shape[1]:
         raise ValueError(
-            f"a linear layer with weights of shape {w.shape} takes {w.shape[-1]} features on the "
+            f"a linear layer with weights of shape {shape} takes {shape[-1]} features on the "
             f"last axis, but the input has shape {x.shape}"
         )
-    if b is not None and b.shape != w.shape[:1]:
-        raise ValueError(f"the bias must have shape {w.shape[:1]}, but has {b.shape}")
+    if b is not None and b.shape != (shape[0],):
+        raise ValueError(f"the bias must have shape {shape[:1]}, but has {b.shape}")
+    if type(x) is type(w) is ndarray and (b is None or type(b) is ndarray):
+        return kernels.affine(x, w, b)
     return _weighted(x, w) if b is None else _weighted(x, w) + b
 
 
-def _input_rule(careful: bool, g: Array, z: Array, x: Array, w: Array, b: Array = None) -> Array:
-    if g.ndim == 2 and not careful:
-        return g.dot(w)
-    lx, lw, lz = _labels(g.ndim)
-    return contract(g, w, labels=(lz, lw, lx), absorbing=careful)
+class _Affine(Primitive):
+    """z = x wᵀ + b as one node. For a batch of rows, ∂C/∂x = g w and ∂C/∂w = gᵀ x."""
+
+    differentiable = True
+
+    def vjp(
+        self,
+        g: Array,
+        out: Array,
+        args: Sequence[Array],
+        params: Params,
+        wanted: Sequence[object],
+        careful: bool,
+    ) -> Sequence[Array]:
+        x, w = args[0], args[1]
+        if g.ndim == 2 and not careful:
+            parts = [g.dot(w) if wanted[0] else None, g.T.dot(x) if wanted[1] else None]
+        else:
+            parts = [*_weighted.vjp(g, out, (x, w), params, wanted, careful)]
+        if len(args) == 3 and wanted[2]:
+            parts.append(kernels.add_up_rows(g) if type(g) is ndarray else _add_up_rows(g))
+        return parts
 
 
-def _weight_rule(careful: bool, g: Array, z: Array, x: Array, w: Array, b: Array = None) -> Array:
-    if g.ndim == 2 and not careful:
-        return g.T.dot(x)
-    lx, lw, lz = _labels(g.ndim)
-    return contract(g, x, labels=(lz, lx, lw), absorbing=careful)
-
-
-def _bias_rule(careful: bool, g: Array, *_: Array) -> Array:
+def _add_up_rows(g: Array) -> Array:
     return summed(g, axis=tuple(range(g.ndim - 1)), keepdims=False)
 
 
-affine = Fused("linear", _affine, _input_rule, _weight_rule, _bias_rule)
+@push.register
+def _(op: _Affine, tangents: Arrays, out: Array, args: Arrays, params: Params) -> Array:
+    """Forward mode is the product's, plus the bias's own tangent."""
+    dz, db = push(_weighted, tangents[:2], out, args[:2], params), (*tangents, None)[2]
+    return dz if db is None else db if dz is None else dz + db
+
+
+affine = _Affine("linear", _affine, transparent=True)
 
 
 def linear(x: Array, weight: Array, bias: Array = None) -> Array:
     """x · weightᵀ + bias, over the last axis of `x`. The weight has shape (out, in)."""
-    args = (asarray(x), asarray(weight))
-    return apply(affine, args if bias is None else (*args, asarray(bias)), {})
+    x, weight = asarray(x), asarray(weight)
+    return apply(affine, (x, weight) if bias is None else (x, weight, asarray(bias)), {})
 
 
 class Linear(Module):
@@ -85,7 +108,8 @@ class Linear(Module):
         self.bias = init.scaled((out_features,), dtype, in_features) if bias else None
 
     def forward(self, x: Array) -> Array:
-        return linear(like(x, self.weight), self.weight, self.bias)
+        x, w, b = like(x, self.weight), self.weight, self.bias
+        return apply(affine, (x, w) if b is None else (x, w, b), {})
 
 
 def embedding(indices: Array, weight: Array, padding_idx: int | None = None) -> Array:

@@ -8,22 +8,27 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from minigrad.core import Array, absorb, apply, asarray, innermost
+from minigrad.core import Array, absorb, apply, asarray, innermost, mode
 from minigrad.nn.arguments import fraction, like, one_of, shaped
 from minigrad.nn.fused import Fused, times
-from minigrad.ops.activations import floating, log_normalized, normalized, sigmoid, softplus
+from minigrad.ops.activations import log_normalized, normalized, sigmoid, softplus
 from minigrad.ops.checks import require
 from minigrad.ops.elementwise import gate, where
+from minigrad.ops.kernels import LARGE, within
 from minigrad.ops.reductions import restore_axes, summed
 from minigrad.ops.shapes import Shape
+from minigrad.tensor import detached
 
 
 def _real(output: Array) -> Array:
     """A model's output as floats, of 32 bits at least: sums in float16 overflow too soon."""
-    output = floating(output)
-    if output.dtype.kind == "c":
+    output = asarray(output)
+    dtype = output.dtype
+    if dtype.kind == "c":
         raise TypeError("a loss takes real numbers; give it abs(output - target) and zeros")
-    return output if output.dtype.itemsize >= 4 else output.astype(np.float32)
+    if dtype.kind != "f":
+        return output.astype(np.float64)
+    return output if dtype.itemsize >= 4 else output.astype(np.float32)
 
 
 def _pair(output: Array, target: Array) -> tuple[Array, Array]:
@@ -40,10 +45,12 @@ def _pair(output: Array, target: Array) -> tuple[Array, Array]:
 
 def _divisor(count: int, reduction: str) -> int:
     """What a sum of `count` terms is divided by."""
-    one_of("reduction", reduction, "mean", "sum", "none")
-    if reduction == "mean" and not count:
+    if reduction != "mean":
+        one_of("reduction", reduction, "mean", "sum", "none")
+        return 1
+    if not count:
         raise ValueError("the batch is empty, so the loss has no mean")
-    return count if reduction == "mean" else 1
+    return count
 
 
 def _reduce(losses: Array, reduction: str) -> Array:
@@ -56,6 +63,8 @@ def _reduce(losses: Array, reduction: str) -> Array:
 
 def _sum_of_squares(a: Array, y: Array, divisor: int) -> Array:
     d = a - y
+    if type(d) is np.ndarray and d.size <= LARGE:  # a longer dot product would lose digits
+        return np.vdot(d, d) / divisor
     return summed(d * d, axis=tuple(range(d.ndim)), keepdims=False) / divisor
 
 
@@ -91,14 +100,12 @@ def l1_loss(output: Array, target: Array, *, reduction: str = "mean") -> Array:
 
 
 def _huber(d: Array, delta: float) -> Array:
-    slope = np.minimum(np.maximum(d, -delta), delta)
+    slope = within(d, -delta, delta)
     return slope * (d - slope / 2)
 
 
 _bent = Fused(
-    "huber",
-    _huber,
-    lambda careful, g, z, d, delta: times(g, np.minimum(np.maximum(d, -delta), delta), careful),
+    "huber", _huber, lambda careful, g, z, d, delta: times(g, within(d, -delta, delta), careful)
 )
 
 
@@ -149,7 +156,7 @@ def _broadcasting(weight: Any, x: Array, name: str) -> Array:
 
 def _binary_entropy(z: Array, yes: Array, no: Array) -> Array:
     """−ln σ(±z) = max(∓z, 0) + ln(1 + exp(−|z|)), in which nothing overflows."""
-    ramps = _expectation(yes, np.maximum(-z, 0)) + _expectation(no, np.maximum(z, 0))
+    ramps = _expectation(yes, within(-z, 0, np.inf)) + _expectation(no, within(z, 0, np.inf))
     return ramps + (yes + no) * np.log1p(np.exp(-abs(z)))
 
 
@@ -205,6 +212,28 @@ def _targets_rule(
 
 _entropy = Fused("cross_entropy", _cross_entropy, _logits_rule, _targets_rule)
 """−Σ p ln softmax(z): the softmax runs along `axis`, and the sum along the axes `over`."""
+
+
+def _label_entropy(z: Array, labels: Array, divisor: int) -> Array:
+    return (0 - log_normalized(z, axis=(1,))[np.arange(len(z)), labels].sum()) / divisor
+
+
+def _label_rule(careful: bool, g: Array, c: Array, z: Array, labels: Array, divisor: int) -> Array:
+    named = labels[:, None] == np.arange(z.shape[1])
+    return times(g / divisor, normalized(z, axis=(1,)) - named, careful)
+
+
+_labelled = Fused("cross_entropy", _label_entropy, _label_rule)
+"""The commonest case, one label to a row, in which the others need not be looked at."""
+
+
+def _are_plain_labels(labels: Array, z: Array, ignore_index: int) -> bool:
+    """Does each row of `z` have one label that counts? Under `jit` we may not look."""
+    if mode.get().trace or type(labels := detached(labels)) is not np.ndarray or z.ndim != 2:
+        return False
+    rows, classes = z.shape
+    fits = labels.shape == (rows,) and labels.dtype.kind in "iu" and not 0 <= ignore_index < classes
+    return bool(fits and rows and labels.astype(np.uint64).max() < classes)  # −1 becomes huge
 
 
 def _one_hot(labels: Array, shape: Shape, axis: int, ignore_index: int) -> tuple[Array, Array]:
@@ -301,6 +330,9 @@ def cross_entropy(
             f"logits of shape {z.shape} have one class, so the loss would always be 0; use "
             "binary_cross_entropy_with_logits, or give each class an output"
         )
+    usual = k == 1 and weight is None and not label_smoothing and reduction != "none"
+    if usual and _are_plain_labels(labels := asarray(labels), z, ignore_index):
+        return apply(_labelled, (z, labels), {"divisor": _divisor(len(z), reduction)})
     p = _targets(z, labels, k, weight, ignore_index, reduction, float(label_smoothing))
     return _entropy(z, p, axis=(k,), over=(k,) if reduction == "none" else tuple(range(z.ndim)))
 

@@ -41,19 +41,13 @@ class Module:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         start = _tick()
-        out = self.forward(*args, **kwargs)
-        self._sign(out, start)
-        return out
-
-    def _sign(self, out: Any, start: int) -> None:
-        """Tell drawings that the nodes from number `start` up to a result were made in here."""
-        if isinstance(out, Tensor):
-            node = out.node
-            if type(node) is Node and node.number > start:
+        one = len(args) == 1 and not kwargs  # unpacking would cost as much as a small layer
+        out = self.forward(args[0]) if one else self.forward(*args, **kwargs)
+        # Tell drawings that the nodes from number `start` up to a result were made in here.
+        for result in (out,) if type(out) is Tensor else _results(out):
+            if type(node := result.node) is Node and node.number > start:
                 node.scope = (self, start, node.scope)
-        elif isinstance(out, tuple | list):
-            for item in out:
-                self._sign(item, start)
+        return out
 
     # What it holds
 
@@ -218,6 +212,14 @@ class Module:
 
     def __repr__(self) -> str:
         return self._describe(())
+
+
+def _results(out: Any) -> Iterator[Tensor]:
+    if isinstance(out, Tensor):
+        yield out
+    elif isinstance(out, tuple | list):
+        for item in out:
+            yield from _results(item)
 
 
 def _join(path: str, name: object) -> str:

@@ -33,17 +33,20 @@ class _Pool(NamedTuple):
     dilation: Shape
     ceil_mode: bool
 
-    def overhang(self, n: int, k: int) -> int:
+    def overhang(self, k: int, n: int) -> int:
         """With `ceil_mode`, a last window may stick out, if it starts within the image."""
         step, p, span = self.stride[k], self.padding[k], spans(self.kernel, self.dilation)[k]
         last_start = math.ceil((n + 2 * p - span) / step) * step
-        return last_start + span - (n + 2 * p) if self.ceil_mode and 0 <= last_start < n + p else 0
+        return last_start + span - (n + 2 * p) if 0 <= last_start < n + p else 0
 
     def reduce(self, op: Array, images: Array, padded: float, beyond: float) -> Array:
         """`op` of each window, with given values in the padding and in the overhang."""
-        overhangs = [(0, self.overhang(n, k)) for k, n in enumerate(images.shape[1:-1])]
-        images = pad(packed(images), [(p, p) for p in self.padding], fill=padded)
-        patches = slide(pad(images, overhangs, fill=beyond), *self[:2], self.dilation)
+        space, images = images.shape[1:-1], packed(images)
+        if any(self.padding):
+            images = pad(images, [(p, p) for p in self.padding], fill=padded)
+        if self.ceil_mode:
+            images = pad(images, [(0, self.overhang(*nk)) for nk in enumerate(space)], fill=beyond)
+        patches = slide(images, self.kernel, self.stride, self.dilation)
         # With the places in a window first, NumPy reduces whole images at a time, not pairs.
         inner = (2, 4)[: len(self.kernel)]
         order = (*inner, *(k for k in range(patches.ndim) if k not in inner))

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from minigrad.core import Array
+from minigrad.core import Array, apply
 from minigrad.nn import init
 from minigrad.nn.arguments import fraction, like, one_of, positive, shaped
 from minigrad.nn.dense import linear
@@ -19,6 +19,7 @@ from minigrad.nn.module import Module
 from minigrad.nn.noise import dropout
 from minigrad.ops.activations import relu, sigmoid
 from minigrad.ops.elementwise import tanh
+from minigrad.ops.indexing import take_at
 from minigrad.ops.shapes import Shape, concatenate, stack
 
 State: TypeAlias = tuple[Array, ...]
@@ -26,7 +27,8 @@ State: TypeAlias = tuple[Array, ...]
 
 def _gates(x: Array, count: int) -> list[Array]:
     width = x.shape[-1] // count
-    return [x[..., k * width : (k + 1) * width] for k in range(count)]
+    cuts = [(..., slice(k * width, (k + 1) * width)) for k in range(count)]
+    return [apply(take_at, (x,), {"index": cut}) for cut in cuts]  # never written, so no views
 
 
 def _tanh_step(from_x: Array, from_h: Array, state: State) -> State:

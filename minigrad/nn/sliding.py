@@ -36,6 +36,8 @@ packed: Elementwise = Elementwise(
 
 def per_axis(name: str, size: Any, dims: int, least: int = 1) -> Shape:
     """A `Size` as one number for each of `dims` axes."""
+    if type(size) is int and size >= least:
+        return (size,) * dims
     sizes = tuple(size) if isinstance(size, tuple | list) else (size,)
     if len(sizes) not in (1, dims) or not all(
         hasattr(n, "__index__") and n >= least for n in sizes

@@ -5,10 +5,13 @@ Each is one node of the graph, and is written in array operations so that the co
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from minigrad.core import Array, Elementwise, Primitive, absorb, asarray, operation, register
 from minigrad.ops.elementwise import gate
+from minigrad.ops.kernels import within
 from minigrad.ops.reductions import largest, restore_axes, summed
 from minigrad.ops.shapes import Axes, Shape, as_axes
 
@@ -26,7 +29,7 @@ def _sigmoid(x: Array) -> Array:
 
 def _softplus(x: Array) -> Array:
     x = floating(x)
-    return np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))
+    return within(x, 0, np.inf) + np.log1p(np.exp(-abs(x)))
 
 
 def _activation(name: str, *definition: Array, bounded: bool = False) -> Elementwise:
@@ -36,7 +39,7 @@ def _activation(name: str, *definition: Array, bounded: bool = False) -> Element
 sigmoid = _activation("sigmoid", _sigmoid, lambda g, z, x: g * z * (1 - z))
 softplus = _activation("softplus", _softplus, lambda g, z, x: g * sigmoid(x))
 relu = _activation(
-    "relu", lambda x: np.maximum(x, 0), lambda g, z, x: gate(g, z != 0), bounded=True
+    "relu", lambda x: within(x, 0, np.inf), lambda g, z, x: gate(g, z != 0), bounded=True
 )
 
 
@@ -49,6 +52,8 @@ def _peak(x: Array, axis: Shape) -> Array:
     if x.size == 0:
         return 0
     peak = largest(x, axis=axis, keepdims=True)
+    if type(peak) is np.ndarray and math.isfinite(abs(np.vdot(peak, peak))):
+        return peak
     return np.where(np.isfinite(peak), peak, 0)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from minigrad.core import Array, Elementwise, register
 from minigrad.ops.activations import floating
+from minigrad.ops.kernels import within
 
 # fmt: off
 _SINGLE = (
@@ -39,18 +40,15 @@ def _polynomial(t: Array, coefficients: tuple[float, ...]) -> Array:
     for c in coefficients[-2:0:-1]:
         total += c
         total *= t
-    return total + coefficients[0]
-
-
-def _within(x: Array, bound: float) -> Array:
-    return np.minimum(np.maximum(x, -bound), bound)
+    total += coefficients[0]
+    return total
 
 
 def _erf(x: Array) -> Array:
     x = floating(x)
     if x.dtype.kind == "c":
         raise TypeError(f"erf takes real numbers, but got {x.dtype}")
-    dtype, x = x.dtype, _within(x, 6)  # beyond 6, erf rounds to ±1 even in float64
+    dtype, x = x.dtype, within(x, -6, 6)  # beyond 6, erf rounds to ±1 even in float64
     if dtype.itemsize <= 4:
         # erf is so like tanh that one short polynomial bridges them, with no branch.
         x = x.astype(np.float32, copy=False)

@@ -135,13 +135,14 @@ def dense(part: Array, like: Array) -> Array:
 class Update(Linear):
     """`(x, values, *arrays, index)`: a copy of `x`, changed at the index by `in_place`."""
 
+    differentiable = True
+
     def __init__(self, name: str, in_place: Any, **options: Any) -> None:
         def impl(x: Array, *rest: Array, index: Template) -> Array:
             return in_place(np.array(x), *rest, index=index)
 
         super().__init__(name, impl, **options)
         self.in_place = in_place
-        self.differentiable = True
 
 
 class Overwrite(Update):
@@ -177,7 +178,7 @@ def _last_writes(*arrays: Array, index: Template, shape: tuple[int, ...]) -> Arr
 last_writes = Linear("last_writes", _last_writes)
 take_at = Rearranging(
     "getitem",
-    lambda x, *arrays, index: x[join_index(index, arrays)],
+    lambda x, *arrays, index: x[join_index(index, arrays) if arrays else index],
     lambda g, z, x, *arrays, index: Patch(g, arrays, index),
 )
 add_at = Update(

@@ -1,4 +1,4 @@
-"""Quicker ways to the same numbers, where NumPy's own way is slow. They take plain arrays only.
+"""Quicker ways to the same numbers, where NumPy's own way is slow. They are for plain arrays.
 
 NumPy starts its inner loop afresh for each row, so an array of many short rows costs far more than
 its size suggests.
@@ -22,8 +22,15 @@ LARGE = 4096
 
 # A graph frees all its arrays at once. glibc would hand that memory back to the system, and the
 # next step would fault each page in again. It keeps more once it has seen a large block freed, so
-# we free one, of nearly the largest size that counts. It is never touched, and costs nothing.
+# we free one, of nearly the largest size that counts. It is never touched, so it takes no memory.
+# This holds for the whole process, and is described in docs/architecture.md.
 np.empty(31 << 20, np.uint8)
+
+
+@lru_cache(maxsize=256)
+def reduced_shape(shape: Shape, axis: Shape, keepdims: bool = True) -> Shape:
+    """What a reduction along these axes leaves of a shape."""
+    return tuple(1 if k in axis else n for k, n in enumerate(shape) if keepdims or k not in axis)
 
 
 @lru_cache(maxsize=256)
@@ -37,8 +44,7 @@ def _as_matrix(shape: Shape, axis: Shape, keepdims: bool) -> tuple[int, int, int
     rows, columns = math.prod(shape[:border]), math.prod(shape[border:])
     if (along and axis[0] != border) or rows <= FEW_ROWS or not 1 < columns <= SHORT_ROW:
         return None
-    kept = [1 if k in axis else n for k, n in enumerate(shape) if keepdims or k not in axis]
-    return along, rows, columns, tuple(kept)
+    return along, rows, columns, reduced_shape(shape, axis, keepdims)
 
 
 @lru_cache(maxsize=16)
@@ -57,12 +63,32 @@ def _reduce(ufunc: Any, x: Array, axis: Shape, keepdims: bool) -> Array:
 
 def add_up(x: Array, axis: Shape, keepdims: bool) -> Array:
     """`np.add.reduce`. Short rows are summed as a product with a vector of ones."""
-    plan = _as_matrix(x.shape, axis, keepdims)
+    plan = _as_matrix(x.shape, axis, keepdims) if x.size > 2 * FEW_ROWS else None
     if plan is None or x.dtype.char not in "fd" or not x.flags.c_contiguous:
         return _reduce(np.add, x, axis, keepdims)
     along, rows, columns, shape = plan
     x = x.reshape(rows, columns)
     return (x.dot(_ones(columns, x.dtype)) if along else _ones(rows, x.dtype).dot(x)).reshape(shape)
+
+
+def add_up_rows(x: Array) -> Array:
+    """The sum over all axes but the last."""
+    if x.ndim == 2 and x.dtype.char in "fd":
+        return _ones(len(x), x.dtype).dot(x)
+    return add_up(x, tuple(range(x.ndim - 1)), False)
+
+
+def affine(x: Array, w: Array, b: Array) -> Array:
+    """x wᵀ + b over the last axis of `x`, where `b` may be None."""
+    if x.ndim > 2:  # one large product, where NumPy would loop over small ones
+        rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+        return affine(rows, w, b).reshape(*x.shape[:-1], len(w))
+    if b is None:
+        return x.dot(w.T)
+    if len(x) <= FEW_ROWS and w.size > 8 * LARGE:  # BLAS likes the larger matrix on the left
+        return np.add(w.dot(x.T).T, b, order="C")
+    z = x.dot(w.T)
+    return np.add(z, b, z) if b.dtype is z.dtype else z + b
 
 
 def extreme(ufunc: np.ufunc, x: Array, axis: Shape, keepdims: bool) -> Array:
@@ -74,6 +100,14 @@ def extreme(ufunc: np.ufunc, x: Array, axis: Shape, keepdims: bool) -> Array:
     x, step = x.reshape(rows, columns), 2**15 // columns  # so that a block stays in the cache
     blocks = [ufunc.reduce(x[k : k + step].T.copy()) for k in range(0, rows, step)]
     return np.concatenate(blocks).reshape(shape)
+
+
+def within(x: Array, low: float, high: float) -> Array:
+    """`x` limited to an interval. Against a number, `clip` is four times as quick as `maximum`."""
+    if type(x) is np.ndarray and x.size > LARGE and x.dtype.char in "fd":
+        return x.clip(low, high)
+    x = np.maximum(x, low)
+    return x if high == math.inf else np.minimum(x, high)
 
 
 def broadcast(x: Array, shape: Shape) -> Array:

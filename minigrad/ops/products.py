@@ -26,12 +26,13 @@ class Product(Primitive):
     Its transpose in either argument is again a contraction, with the labels in other roles.
     """
 
+    differentiable = True
+
     def __init__(
         self, name: str, impl: Callable[..., Array], labels: Callable[..., Labels]
     ) -> None:
         super().__init__(name, impl)
         self.labels = labels
-        self.differentiable = True
 
     def vjp(
         self,
@@ -44,9 +45,10 @@ class Product(Primitive):
     ) -> Sequence[Array]:
         a, b = args
         la, lb, lz = self.labels(a.shape, b.shape, **params)
+        times = _contract if type(g) is type(a) is type(b) is np.ndarray else contract
         return (
-            contract(g, b, labels=(lz, lb, la), absorbing=careful) if wanted[0] else None,
-            contract(g, a, labels=(lz, la, lb), absorbing=careful) if wanted[1] else None,
+            times(g, b, labels=(lz, lb, la), absorbing=careful) if wanted[0] else None,
+            times(g, a, labels=(lz, la, lb), absorbing=careful) if wanted[1] else None,
         )
 
 
@@ -64,6 +66,10 @@ def _as_matmul(labels: Labels, a_shape: Shape, b_shape: Shape) -> Callable[..., 
     if m and n and lz.index(n[-1]) < lz.index(m[-1]):  # so that the result comes out contiguous
         swapped = _as_matmul((lb, la, lz), b_shape, a_shape)
         return lambda a, b: swapped(b, a)
+    ranks = (len(la) - 1, len(lb) - 1, len(lz))
+    if len(k) == 1 and max(len(m), len(n)) <= 1 and ranks == (len(m), len(n), len(m + n)):
+        turn_a, turn_b = la[-1] != k[0], lb[0] != k[0]  # matrices and vectors need no more
+        return lambda a, b: np.matmul(a.T if turn_a else a, b.T if turn_b else b)
 
     def layout(own: Sequence[Any], rows: list[Any], columns: list[Any]) -> kernels.Layout:
         order = batch + rows + columns

@@ -28,11 +28,11 @@ from minigrad.ops.shapes import (
 
 def restore_axes(y: Array, x: Array, axis: Shape) -> Array:
     """Give a reduction `y` of `x` its reduced axes back, with length 1."""
-    return y.reshape([1 if k in axis else n for k, n in enumerate(x.shape)])
+    return y.reshape(kernels.reduced_shape(x.shape, axis))
 
 
 def _spread(g: Array, z: Array, x: Array, axis: Shape, keepdims: bool) -> Array:
-    return broadcast(restore_axes(g, x, axis) if g.ndim else g, shape=x.shape)
+    return apply(broadcast, (restore_axes(g, x, axis) if g.ndim else g,), {"shape": x.shape})
 
 
 def _share_among_ties(g: Array, z: Array, x: Array, axis: Shape, keepdims: bool) -> Array:
@@ -117,7 +117,7 @@ def _along(op: Callable[..., Array], a: Array, axis: int | None, **params: Any) 
 def _count(a: Array, axis: Axes, keepdims: bool, mask: Array, dtype: Any) -> Array:
     """How many entries go into each result."""
     if mask is True:
-        return math.prod([a.shape[k] for k in as_axes(axis, a.ndim)])
+        return a.size if axis is None else math.prod([a.shape[k] for k in as_axes(axis, a.ndim)])
     counts = _reduce(summed, broadcast_to(astype(mask, bool), a.shape), axis, keepdims)
     return counts.astype(np.finfo(dtype).dtype)
 

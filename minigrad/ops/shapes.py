@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,6 +35,7 @@ def as_axes(axis: Axes, ndim: int) -> Shape:
     return tuple(sorted(normalize_axis_tuple(as_shape(axis), ndim)))
 
 
+@lru_cache(maxsize=256)
 def inverse_permutation(axes: Shape) -> Shape:
     """The order of axes that undoes a transposition."""
     return tuple(sorted(range(len(axes)), key=axes.__getitem__))
@@ -54,6 +56,10 @@ def _windows(x: Array, axis: int, size: int, step: int, dilation: int) -> Array:
     if count < 1 or step < 1 or dilation < 1:
         raise ValueError(f"no window of size {size} fits axis {axis} of shape {x.shape}")
     shape = (*x.shape[:axis], count, size, *x.shape[axis + 1 :])
+    if (step, dilation, x.shape[axis]) == (size, 1, count * size):  # the windows tile the axis
+        tiles = x.reshape(shape)
+        tiles.setflags(write=False)
+        return tiles
     strides = (*x.strides[:axis], step * stride, dilation * stride, *x.strides[axis + 1 :])
     return as_strided(x, shape, strides, writeable=False)
 

@@ -109,7 +109,8 @@ class Optimizer:
                     for tensor, x in zip((w, *state.values()), new):
                         tensor.assign(x.astype(tensor.dtype, copy=False))
                 else:
-                    w.assign(rule(detached(w), g, h).astype(dtype, copy=False))
+                    new = rule(detached(w), g, h)
+                    w.assign(new if new.dtype is dtype else new.astype(dtype, copy=False))
 
     def _checked_update(self, w: Array, g: Array, h: Settings, **slots: Array) -> Any:
         """A user's rule gets copies, since its `w -= ...` must not reach what graphs share."""

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from minigrad.core import Array, Box, read
+from minigrad.core import Array, Box, mode
 from minigrad.optim.groups import as_parameters
 from minigrad.tensor import Tensor
 
@@ -21,7 +21,11 @@ POOLED_BY: list[weakref.ref[Any]] = []
 
 def gradients_of(parameters: Iterable[Tensor]) -> Gradients:
     """What `backward()` has left in some parameters. Frozen and unused ones have nothing."""
-    return {w: g for w in parameters if w.node and (g := read(w.node, "grad")) is not None}
+    trace, found = mode.get().trace, {}
+    for w in parameters:
+        if (leaf := w.node) and (g := trace.read(leaf, "grad") if trace else leaf.grad) is not None:
+            found[w] = g
+    return found
 
 
 def norm(arrays: Iterable[Array], p: float = 2.0) -> Array:

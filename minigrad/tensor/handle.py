@@ -6,14 +6,16 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy import ndarray
 
-from minigrad.autodiff import SMALL, Constant, Leaf, Node, gradients, is_live, shrink
-from minigrad.core import Array, Box, Level, Params, Primitive, apply, asarray, mode, read
+from minigrad.autodiff import Constant, Leaf, Node, gradients, is_live
+from minigrad.core import PLAIN, Array, Box, Level, Params, Primitive, apply, asarray, mode, read
 from minigrad.ops.elementwise import astype, stop_gradient
-from minigrad.ops.indexing import Update
 from minigrad.tensor.dispatch import carries_gradient, numbers
 from minigrad.tensor.exposed import expose
 from minigrad.tensor.mutation import Mutation
+
+_new = object.__new__
 
 
 class Reverse(Level):
@@ -24,26 +26,31 @@ class Reverse(Level):
 
     def process(self, op: Primitive, args: Sequence[Array], params: Params) -> Array:
         paused, trace, watcher = mode.get()
-        values, parents, borrowed = [], [], False
+        values, parents = [], []
+        borrowed = nested = False
         for x in args:
+            level = x.level if type(x) is Tensor or isinstance(x, Box) else None
             # An ordinary tensor that takes no gradient is a plain value to every level.
-            if isinstance(x, Box) and (x.level is self or (x.level is TAPE and not x.node)):
-                values.append(x.value if trace is None else trace.read(x, "value"))
+            if level is self or (level is TAPE and not x.node):
                 parents.append(x.node)
+                x = x.value if trace is None else trace.read(x, "value")
             else:
-                values.append(x)
                 parents.append(None)
                 borrowed = True
-        out = apply(op, values, params)
+            values.append(x)
+            if type(x) is not ndarray:
+                nested = True
+        out = apply(op, values, params) if nested else op.impl(*values, **params)
         if not self.open:
             return as_tensor(out)
 
         node = None
         if op.differentiable and any(parents) and self.rank > paused and out.dtype.kind in "fc":
             node = Node(op, values, params, parents, out)
-            if borrowed or not op.saves:
-                node.args = [_saved(op, value, value is x) for value, x in zip(values, args)]
-                node.value = shrink(out) if isinstance(op, Update) else out
+            if not op.saves:
+                node.economize(drawn=self is TAPE)
+            if borrowed:  # the caller may yet change what is theirs
+                node.args = [private(x) if x is own else x for x, own in zip(node.args, args)]
         if watcher:
             watcher.forward(op, values, out, node)
         return wrap(out, self, node)
@@ -56,13 +63,6 @@ TAPE = Reverse(rank=0)
 """The level of ordinary tensors, whose graph `backward()` walks."""
 
 
-def _saved(op: Primitive, x: Array, borrowed: bool) -> Array:
-    """What a node keeps of an argument. A `borrowed` one is the caller's, who may yet change it."""
-    if not op.saves and getattr(x, "size", 1) > SMALL and x.dtype.kind in "fc":
-        return shrink(x)
-    return private(x) if borrowed else x
-
-
 def private(x: Array) -> Array:
     """`x` as it is now, whatever its owner does to it later."""
     return x.snapshot() if isinstance(x, Box) else x.copy("K") if isinstance(x, np.ndarray) else x
@@ -70,8 +70,9 @@ def private(x: Array) -> Array:
 
 def wrap(value: Array, level: Level = TAPE, node: Any = None) -> Tensor:
     """A tensor around a payload that nobody will change."""
-    t = object.__new__(Tensor)
-    t.value, t.level, t.node, t.version = value, level, node, 0
+    t = _new(Tensor)
+    t.value, t.level, t.node = value, level, node
+    t.version = 0
     return t
 
 
@@ -85,7 +86,9 @@ def as_tensor(x: Any) -> Tensor:
 
 def detached(x: Array) -> Array:
     """The payload of `x` without its derivatives: an array, unless it is batched or traced."""
-    while type(x) is not np.ndarray and isinstance(x, Box):
+    if type(x) is Tensor and x.level is TAPE and type(x.value) is ndarray and mode.get() is PLAIN:
+        return x.value
+    while type(x) is not ndarray and isinstance(x, Box):
         if not x.level.differentiates:
             return stop_gradient(x) if x.level.rank > 0 else x
         x = read(x)
@@ -136,6 +139,9 @@ class Tensor(Mutation):
         text += ", requires_grad=True" * self.requires_grad
         return text + (f", name={self.name!r})" if self.name is not None else ")")
 
+    def __str__(self) -> str:
+        return str(self._shown()) if self.level.rank < 0 else repr(self)
+
     # The graph
 
     def backward(self, gradient: Any = None, retain_graph: bool = False) -> None:
@@ -151,12 +157,13 @@ class Tensor(Mutation):
             raise RuntimeError(
                 "this tensor depends on none with requires_grad=True, or was made under no_grad"
             )
+        trace = mode.get().trace
         for node, g in gradients({self.node: self._seed(gradient)}).items():
             if node.op is None or node.keeps_grad:
-                total = read(node, "grad")
-                _write(node, "grad", g if total is None else total + g)
-            else:
-                node.grad = g
+                total = node.grad if trace is None else trace.read(node, "grad")
+                g = g if total is None else total + g
+                g = g if trace is None else trace.write(node, "grad", g)
+            node.grad = g
             if node.op is not None and not retain_graph:
                 node.release()
 
@@ -202,7 +209,10 @@ class Tensor(Mutation):
             raise RuntimeError("only a leaf can change requires_grad; use detach(), or mg.grad")
         if wanted and self.dtype.kind not in "fc":
             raise TypeError(f"{self.dtype} has no gradient; give floats, such as 1.0 for 1")
-        self._store(read(self), TAPE, (Leaf if wanted else Constant)(self.name))
+        name, old = self.name, self.node
+        node = (getattr(old, "frozen", None) or Leaf()) if wanted else Constant(frozen=old)
+        self._store(read(self), TAPE, node)
+        node.name = name
 
     @property
     def is_parameter(self) -> bool:
@@ -237,10 +247,13 @@ class Tensor(Mutation):
 
     @grad.setter
     def grad(self, g: Any) -> None:
-        if self.level is TAPE and self.node:
-            _write(self.node, "grad", g if g is None else self._like_self(g, "gradient"))
+        if self.level is TAPE and (node := self.node):
+            g, trace = g if g is None else self._like_self(g, "gradient"), mode.get().trace
+            node.grad = g if trace is None else trace.write(node, "grad", g)
         elif g is not None:
             raise RuntimeError("only a tensor with requires_grad=True has a gradient")
+        elif type(self.node) is Constant:
+            self.node.frozen = None  # or thawing would bring the old gradient back
 
     # The value
 
@@ -253,8 +266,8 @@ class Tensor(Mutation):
     def data(self, new: Any) -> None:
         new = detached(asarray(new))
         new = new.astype(self.dtype if self.node and new.dtype.kind not in "fc" else new.dtype)
-        if (new.shape, new.dtype) != (self.shape, self.dtype) and self.requires_grad:
-            if not self.is_parameter:
+        if (new.shape, new.dtype) != (self.shape, self.dtype):
+            if self.requires_grad and not self.is_parameter:
                 raise ValueError("an intermediate result cannot change its shape or dtype")
             self.grad = None
         self.assign(new)
@@ -266,7 +279,10 @@ class Tensor(Mutation):
 
     def assign(self, value: Array) -> None:
         """Give this handle a payload that nobody will change, and keep its place in the graph."""
-        if self.level is TAPE:
+        if self.level is TAPE and type(value) is ndarray and mode.get() is PLAIN:
+            self.value = value  # an optimizer's case, kept short
+            self.version += 1
+        elif self.level is TAPE:
             self._store(value, TAPE, self.node)
         else:
             self.update(lambda old: value if isinstance(value, Box) else wrap(value))
@@ -290,13 +306,12 @@ class Tensor(Mutation):
     def _store(self, value: Array, level: Level, node: Any) -> None:
         if type(value) is not np.ndarray:  # a NumPy scalar would turn `+=` into rebinding
             value = value.snapshot() if isinstance(value, Box) else np.asarray(value)
-        if level is TAPE:
-            _write(self, "value", value)
-        else:
-            if (trace := mode.get().trace) and read(self) is not self.value:
+        if trace := mode.get().trace:
+            if level is TAPE:
+                value = trace.write(self, "value", value)
+            elif read(self) is not self.value:
                 trace.abandon("assigning a value from inside a transform to a tensor outside")
-            self.value = value
-        self.level, self.node = level, node
+        self.value, self.level, self.node = value, level, node
         self.version += 1
 
     # Copies
@@ -336,8 +351,3 @@ def _leaf(value: Array, requires_grad: bool, name: str | None, grad: Array) -> T
 def _constant(value: Array) -> Array:
     trace = mode.get().trace
     return value if trace is None else trace.constant(value)
-
-
-def _write(owner: Any, slot: str, value: Array) -> None:
-    trace = mode.get().trace
-    setattr(owner, slot, value if trace is None else trace.write(owner, slot, value))

@@ -42,7 +42,8 @@ class Methods(Protocols):
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        level = self.level
+        return self.value.ndim if level.records and mode.get() is PLAIN else len(level.shape(self))
 
     @property
     def size(self) -> int:

@@ -13,11 +13,13 @@ from numbers import Number
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
+from numpy import ndarray
 
 import minigrad.ops
 from minigrad.autodiff import Node
-from minigrad.core import OVERRIDES, PLAIN, Array, Box, Elementwise, Params, mode
+from minigrad.core import OVERRIDES, PLAIN, Array, Box, Elementwise, OpaqueError, Params, mode
 from minigrad.ops import elementwise as ops
+from minigrad.ops.kernels import LARGE
 from minigrad.ops.products import matmul
 from minigrad.tensor.dispatch import call_ufunc, in_place_of, is_private_sum
 from minigrad.tensor.methods import Methods
@@ -30,12 +32,26 @@ NO_PARAMS: Params = {}
 _NUMBERS = frozenset({float, int, np.float64, np.float32})  # nobody can change these later
 
 
-def _unary(op: Elementwise, x: Any) -> Any:
-    level, node = x.level, x.node
-    if not (level.records and node and level.open and mode.get() is PLAIN):
-        return op(x)
-    out = op.impl(value := x.value)
-    return level.wrap(out, level, Node(op, (value,), NO_PARAMS, (node,), out))
+def _check_operand(op: Elementwise, x: Any, other: Any) -> None:
+    """Refuse what NumPy would give another meaning."""
+    if type(other) is ndarray:
+        return
+    if op is ops.multiply and (isinstance(other, np.matrix) or hasattr(other, "tocsr")):
+        raise TypeError(
+            f"`*` with a {type(other).__name__} may mean either product; write `@`, or convert it "
+            "to an array"
+        )
+    while isinstance(other, complex) and isinstance(x, Operators):
+        if x.level.scattered and x.level.open and not x.ndim:
+            raise OpaqueError(
+                "np.array([...]) of tensors gave an array of objects, whose .real and .imag would "
+                "be wrong once its entries turn complex; build it with np.stack([...]) instead"
+            )
+        x = x.value
+
+
+def _is_linear(op: Elementwise, other: Any) -> bool:
+    return not op.saves or (op is ops.multiply and type(other) in _NUMBERS)
 
 
 def _binary(op: Elementwise, compute: Callable[..., Array], reflected: bool = False) -> Any:
@@ -49,16 +65,15 @@ def _binary(op: Elementwise, compute: Callable[..., Array], reflected: bool = Fa
             elif isinstance(other, Box) and other.level is level:
                 args, parents = (self.value, other.value), (self.node, other.node)
         if parents is None or not (parents[0] or parents[1]):
-            if op is ops.multiply and (isinstance(other, np.matrix) or hasattr(other, "tocsr")):
-                raise TypeError(
-                    f"`*` with a {type(other).__name__} may mean either product; write `@`, or "
-                    "convert it to an array"
-                )
+            _check_operand(op, self, other)
             return op(other, self) if reflected else op(self, other)
         if reflected:
             args, parents = args[::-1], parents[::-1]
         out = compute(*args)
-        return level.wrap(out, level, Node(op, args, NO_PARAMS, parents, out))
+        node = Node(op, args, NO_PARAMS, parents, out)
+        if type(out) is ndarray and level.rank and out.size > LARGE and _is_linear(op, other):
+            node.economize(drawn=False)
+        return level.wrap(out, level, node)
 
     return method
 
@@ -94,11 +109,24 @@ class Operators(Methods):
 
     __slots__ = ()
 
+    def mapped(self, op: Elementwise) -> Any:
+        level: Any = self.level
+        node, x = self.node, self.value
+        recorded = level.records and node and op.differentiable and level.open
+        if (
+            not recorded
+            or mode.get() is not PLAIN
+            or (type(x) is not ndarray and isinstance(x, Box))
+        ):
+            return level.process(op, (self,), {})
+        out = op.impl(x)
+        return level.wrap(out, level, Node(op, (x,), NO_PARAMS, (node,), out))
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         if len(args) == 1 and not kwargs and method == "__call__":
             op = OVERRIDES.get(ufunc)
-            if type(op) is Elementwise and op.differentiable:
-                return _unary(op, self)
+            if type(op) is Elementwise:
+                return self.mapped(op)
         elif "out" in kwargs:
             references = sys.getrefcount(kwargs["out"][0])
             if is_private_sum(kwargs["out"][0], self, references, sys._getframe(1)):
@@ -112,7 +140,7 @@ class Operators(Methods):
     __pow__, __rpow__ = _both(ops.power, operator.pow)
 
     def __neg__(self) -> Self:
-        return _unary(ops.negative, self)  # type: ignore[no-any-return]
+        return self.mapped(ops.negative)  # type: ignore[no-any-return]
 
     def __divmod__(self, other: Any) -> tuple[Self, Self]:
         return self // other, self % other

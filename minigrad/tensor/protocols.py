@@ -26,10 +26,11 @@ class Protocols(Box):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         # Code under a transform was written for NumPy, and builds vectors as `np.array([x, y])`.
         # As entries of an array of objects, those numbers stay whole and lose nothing.
-        is_number = not self.level.shape(self) and self.dtype.kind in "fc"
+        # Not so complex ones: NumPy takes the imaginary part of any array of objects to be zero.
+        is_number = not self.level.shape(self) and self.dtype.kind == "f"
         if dtype is None and self.level.rank > 0 and is_number:
             holder = np.empty((), object)
-            holder[()] = self.snapshot()
+            holder[()], self.level.scattered = self.snapshot(), True
             return holder
         advice = (
             "Use np.stack([...]) or mg.array([...]) to join tensors, np.zeros_like(t) or "

@@ -113,17 +113,16 @@ def cut(base: Tensor, op: Primitive, params: Params) -> Array:
     # A piece of an array that is being filled in lets go of it, or each write would copy it all.
     filling = op is take_at and root.version and not root.is_parameter
     out = base.level.process(take_copy if filling else op, (base,), params)
-    if not isinstance(out, Tensor) or (op is take_at and _is_copy(out, params["index"])):
+    if not isinstance(out, Tensor):
         return out
-    if not base.shape and not base._is_array():  # a NumPy scalar has no views
+    if op is take_at:
+        index = params["index"]
+        if bool in map(type, index) or not (out.ndim or ... in index):  # a copy, or a number
+            return out
+    elif op is reshaped and not _reshapes_in_place(base, params["shape"]):
         return out
-    if op is reshaped and not _reshapes_in_place(base, params["shape"]):
-        return out
-    return View(base, op, params, out)
-
-
-def _is_copy(out: Tensor, index: tuple[Any, ...]) -> bool:
-    return (not out.shape and ... not in index) or bool in map(type, index)
+    # A NumPy scalar has no views.
+    return View(base, op, params, out) if base.ndim or base._is_array() else out
 
 
 def _reshapes_in_place(base: Tensor, shape: tuple[int, ...]) -> bool:

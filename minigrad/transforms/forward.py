@@ -24,11 +24,14 @@ from minigrad.core import (
     absorb,
     apply,
     asarray,
+    innermost,
+    may_have_nan,
     mode,
 )
-from minigrad.ops.elementwise import multiply
+from minigrad.ops.checks import expect
+from minigrad.ops.elementwise import multiply, select
 from minigrad.ops.indexing import dense
-from minigrad.ops.products import Product, contract
+from minigrad.ops.products import Labels, Product, contract
 from minigrad.tensor import Reverse, as_tensor, wrap
 from minigrad.transforms.boundary import (
     enter_floating,
@@ -163,9 +166,20 @@ def _(op: Product, tangents: Arrays, out: Array, args: Arrays, params: Params) -
     """The product rule: d(ab) = da·b + a·db."""
     (a, b), (da, db) = args, tangents
     la, lb, lz = op.labels(a.shape, b.shape, **params)
-    left = None if da is None else contract(da, b, labels=(la, lb, lz), absorbing=True)
-    right = None if db is None else contract(db, a, labels=(lb, la, lz), absorbing=True)
+    left = None if da is None else _contracted(da, b, (la, lb, lz))
+    right = None if db is None else _contracted(db, a, (lb, la, lz))
     return _total([left, right])
+
+
+def _contracted(t: Array, factor: Array, labels: Labels) -> Array:
+    """`_times` for a contraction. Only a NaN makes us ask which tangents the factor masks out."""
+    lt, lf, lz = labels
+    z = contract(t, factor, labels=labels, absorbing=True)
+    if may_have_nan(innermost(z)):
+        return select(z != z, contract(factor, t, labels=(lf, lt, lz), absorbing=True), z)
+    if mode.get().trace:
+        expect(z == z)
+    return z
 
 
 def jvp(

@@ -17,6 +17,7 @@ from tests.engine.helpers import (
     both_ways,
     by_backward,
     by_grad,
+    by_jvp,
     close,
     compiled,
     differences,
@@ -302,6 +303,90 @@ def test_arrays_of_scalars_keep_their_gradient_under_a_transform(run):
         return (turn @ np.array([x[1], 0]))[1] + np.exp(np.array([x[0], x[1]]))[0]
 
     close(run(by_grad(f))(np.array([0.0, 3.0])), [4, 0])
+
+
+@pytest.mark.parametrize("gradient_of", [by_grad, by_jvp])
+@pytest.mark.parametrize(
+    "escape",
+    [
+        lambda x: np.array([x[0], x[1]], dtype=float),
+        lambda x: np.array([x[0], x[1]]).astype(float),
+        lambda x: np.array([x[0], x[1]]).astype(complex).real,
+        lambda x: np.float64(np.asarray(x[0])),
+        lambda x: np.fromiter([x[0], x[1]], float),
+        lambda x: np.linalg.det(np.array([[x[0], 1], [1, x[1]]])),
+        lambda x: np.interp(0.5, [0, 1], np.array([x[0], x[1]])),
+        lambda x: np.array([x[0] * 1j, x[1]]).imag,
+        lambda x: (np.array([x[0], x[1]]) * 1j).imag,
+        lambda x: np.abs(np.real(np.array([x[0], x[1]]) + np.array([1j, 2j]))),
+        lambda x: pytest.importorskip("scipy.special").gammaln(np.array([x[0], x[1]])),
+        lambda x: pytest.importorskip("scipy.linalg").expm(np.array([[x[0], 1], [1, x[1]]])),
+        lambda x: pytest.importorskip("scipy.stats").norm.logpdf(np.array([x[0], x[1]])),
+        lambda x: pytest.importorskip("scipy.integrate").quad(lambda t: t * x[0], 0, 1)[0],
+    ],
+)
+def test_arrays_of_scalars_lose_no_gradient_in_silence(escape, gradient_of):
+    x = np.array([0.7, 1.3])
+    assert differences(escape, x).any()  # in plain NumPy it runs, and has a gradient to lose
+    with pytest.raises((TypeError, ValueError)):
+        gradient_of(escape)(x)
+
+
+@both_ways
+@each_mode
+@pytest.mark.parametrize("product", [lambda x, w: w @ x, mg.nn.linear])
+def test_a_zero_weight_masks_out_an_infinite_partial(product, gradient_of, run):
+    w = np.array([[0.0, 2.0], [0.0, 3.0]])
+    close(run(gradient_of(lambda x: product(np.sqrt(x), w)))(np.array([0.0, 4.0])), [0, 1.25])
+
+
+def test_compiled_forward_mode_notices_an_infinite_tangent_that_comes_later():
+    w = np.array([[0.0, 2.0], [0.0, 3.0]])
+    rate = mg.jit(lambda x: mg.jvp(lambda x: w @ np.sqrt(x), (x,), (np.ones(2),))[1])
+    for first in 1.0, 1.0, 0.0:
+        close(rate(np.array([first, 4.0])), [0.5, 0.75])
+
+
+def test_a_transform_keeps_no_large_linear_results():
+    def diffuse(u):
+        for _ in range(50):
+            u = u + 0.1 * (np.roll(u, 1) - u)
+        return np.sum(u * u)
+
+    u = np.ones(100_000)
+    tracemalloc.start()
+    gradient = mg.grad(diffuse)(u)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    close(gradient, 2 * u)
+    assert peak < 12 * u.nbytes
+
+
+def test_a_step_that_freezes_and_thaws_compiles():
+    w, v = leaf(), leaf()
+
+    def step():
+        w.grad = v.grad = None
+        w.requires_grad = False
+        np.sum(w * v).backward()
+        w.requires_grad = True
+        return v.grad
+
+    close(compiled(step)(), [1, 2])
+    assert w.grad is None
+
+
+def test_a_frozen_leaf_keeps_its_gradient_until_that_is_cleared():
+    w = leaf()
+    np.sum(w * w).backward()
+    w.requires_grad = False
+    assert w.grad is None
+    w.requires_grad = True
+    close(w.grad, [2, 4])
+    w.requires_grad = False
+    w.grad = None
+    w.requires_grad = True
+    assert w.grad is None
 
 
 def test_asking_for_a_gradient_does_not_cut_the_graph():

@@ -78,6 +78,15 @@ def test_huge_logits(evaluate):
     assert gradient.tolist() == [-0.25, -0.125, 0, 0]
 
 
+@pytest.mark.parametrize("reduction", ["mean", "sum"])
+def test_plain_labels_give_what_their_probabilities_do(reduction):
+    z, labels = np.arange(12.0).reshape(4, 3) ** 0.5, np.array([2, 0, 1, 2], np.uint8)
+    for transform in mg.value_and_grad, mg.hessian:
+        f = transform(partial(nn.cross_entropy, reduction=reduction))
+        for ours, general in zip(f(z, labels), f(z, np.eye(3)[labels])):
+            np.testing.assert_allclose(ours, general, atol=1e-14)
+
+
 def test_classes_on_the_last_axis():
     z, labels = normal(2, 3, 3), np.array([[0, 1, 2], [2, 2, 0]], np.uint8)
     expected = nn.cross_entropy(z.reshape(6, 3), labels.ravel())

@@ -21,7 +21,7 @@ def test_floats_follow_their_distributions(dtype):
     u, z = random.uniform(-1, 3, N, dtype), random.normal(2, 3, N, dtype)
     assert u.dtype == z.dtype == dtype
     assert stats.kstest(u, "uniform", (-1, 4)).pvalue > 0.001
-    assert stats.kstest(z, "norm", (2, 3)).pvalue > 0.001
+    assert stats.kstest(z, stats.norm(2, 3).cdf).pvalue > 0.001
 
 
 def test_integers_and_booleans_are_fair():

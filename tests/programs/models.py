@@ -170,7 +170,7 @@ def thin_films(p):
     for n, thickness in zip([1.4, 2.1, 1.4], p):
         phase = 2 * np.pi * n * thickness
         c, s = np.cos(phase), np.sin(phase)
-        M = M @ np.array([[c, 1j * s / n], [1j * n * s, c]])
+        M = M @ np.block([[c, 1j * s / n], [1j * n * s, c]])
     b, c = M @ [1, 1.5]
     return np.abs((b - c) / (b + c)) ** 2
 
