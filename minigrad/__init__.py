@@ -44,10 +44,12 @@ __all__ = [
     "ones",
     "ones_like",
     "ops",
+    "tensor",
     "zeros",
     "zeros_like",
 ]
 
+tensor = array  # PyTorch's name. `from minigrad.tensor import ...` still finds the package.
 _numpy, fft, linalg = Namespace(), Namespace("fft"), Namespace("linalg")
 
 # Loaded on first use, so that `import minigrad` costs little more than NumPy.

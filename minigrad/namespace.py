@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core import OPERATIONS, OVERRIDES
+from minigrad.core import OPERATIONS, OVERRIDES, hints
 
 _CONSTANTS = {
     *("e", "inf", "nan", "newaxis", "pi", "bool", "complex64", "complex128"),
@@ -32,7 +32,7 @@ class Namespace:
             return OVERRIDES[function]
         if path in _CONSTANTS:
             return function
-        raise AttributeError(f"module 'minigrad' has no attribute {path!r}")
+        hints.missing("module 'minigrad'", path, hints.PACKAGE)
 
     def __dir__(self) -> list[str]:
         own = {path.rpartition(".")[2] for path in OPERATIONS}

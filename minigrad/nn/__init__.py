@@ -1,5 +1,8 @@
 """Layers and losses, with PyTorch's names, defaults and layouts: as classes and as functions."""
 
+from typing import TYPE_CHECKING
+
+from minigrad.core import hints
 from minigrad.nn import functional, init
 from minigrad.nn.activations import (
     ELU,
@@ -85,3 +88,8 @@ __all__ = [
     "loss_weight",
 ]
 __all__ += functional.__all__
+
+if not TYPE_CHECKING:  # or type checkers would accept any name
+
+    def __getattr__(name):
+        hints.missing(f"module {__name__!r}", name, hints.LAYERS)

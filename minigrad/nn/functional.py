@@ -1,5 +1,8 @@
 """The layers and losses as functions, for `from minigrad.nn import functional as F`."""
 
+from typing import TYPE_CHECKING
+
+from minigrad.core import hints
 from minigrad.nn.activations import elu, gelu, leaky_relu, log_softmax, silu, softmax, softplus
 from minigrad.nn.convolution import conv1d, conv2d
 from minigrad.nn.dense import embedding, linear
@@ -54,3 +57,8 @@ __all__ = [
     "softplus",
     "tanh",
 ]
+
+if not TYPE_CHECKING:  # or type checkers would accept any name
+
+    def __getattr__(name):
+        hints.missing(f"module {__name__!r}", name, hints.LAYERS)

@@ -49,6 +49,16 @@ class Module:
                 node.scope = (self, start, node.scope)
         return out
 
+    def __setattr__(self, name: str, new: Any) -> None:
+        if isinstance(new, np.ndarray) or (isinstance(new, Tensor) and new.node is None):
+            old = getattr(self, name, None)
+            if isinstance(old, Tensor) and old.is_parameter:
+                raise TypeError(
+                    f"a constant in place of the parameter {name} would not be learned; assign "
+                    f"to {name}.data, or wrap it in nn.Parameter"
+                )
+        object.__setattr__(self, name, new)
+
     # What it holds
 
     def _attributes(self) -> Iterable[tuple[str, Any]]:
@@ -164,6 +174,8 @@ class Module:
 
     def to(self, dtype: Any) -> Self:
         """Convert all floating parameters and buffers to another floating dtype."""
+        if isinstance(dtype, str) and dtype.startswith(("cpu", "cuda", "mps")):
+            raise TypeError("to() takes a dtype; there are no devices, since all runs on the CPU")
         if np.dtype(dtype).kind != "f":
             raise TypeError(f"a module's dtype must be floating, not {np.dtype(dtype)}")
         for _, tensor in self._tensors():

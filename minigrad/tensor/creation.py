@@ -17,6 +17,8 @@ def _creator(make: Callable[..., Array], name: str = "") -> Callable[..., Tensor
     def create(
         *args: Any, requires_grad: bool = False, name: str | None = None, **kwargs: Any
     ) -> Tensor:
+        if make in (np.zeros, np.ones) and len(args) > 1 and type(args[1]) is int:
+            raise TypeError(f"the shape is one tuple, as in NumPy: {create.__name__}({args})")
         return Tensor(make(*args, **kwargs), requires_grad, name)
 
     create.__name__ = create.__qualname__ = name or make.__name__

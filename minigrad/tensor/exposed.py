@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core import Array
+from minigrad.core import Array, hints
 from minigrad.tensor.dispatch import read_only
 
 
@@ -26,6 +26,7 @@ def _augmented(ufunc: np.ufunc) -> Callable[..., Any]:
     return method
 
 
+@hints.hinting("t.data or t.grad, a NumPy array,", hints.ARRAY)
 class Exposed(np.ndarray[Any, Any]):
     """A read-only NumPy array whose `-=` and its kin give the owning tensor a new value.
 
@@ -50,6 +51,9 @@ class Exposed(np.ndarray[Any, Any]):
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return np.asarray(array)[()] if return_scalar else np.asarray(array)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
 
     def __repr__(self) -> str:
         return repr(np.asarray(self))

@@ -8,13 +8,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from minigrad.core import OVERRIDES, PLAIN, mode
-from minigrad.ops import elementwise, indexing, shapes
+from minigrad.core import OVERRIDES, PLAIN, hints, mode
+from minigrad.ops import activations, elementwise, indexing, shapes
 from minigrad.tensor.protocols import Protocols
 
 
 def _method(function: Callable[..., Any]) -> Callable[..., Any]:
     def method(self: Methods, *args: Any, **kwargs: Any) -> Any:
+        if kwargs and ("dim" in kwargs or "keepdim" in kwargs):
+            raise TypeError(f"{function.__name__} takes axis= and keepdims=, as in NumPy")
         return function(self, *args, **kwargs)
 
     method.__name__ = function.__name__
@@ -30,6 +32,7 @@ def _packed(items: tuple[Any, ...]) -> Any:
     return items[0] if len(items) == 1 else items
 
 
+@hints.hinting("a tensor", hints.TENSOR)
 class Methods(Protocols):
     """The part of a tensor that mirrors `np.ndarray`."""
 
@@ -117,10 +120,14 @@ class Methods(Protocols):
 
     def transpose(self, *axes: Any) -> Self:
         """Permute the axes; by default, reverse them."""
+        if len(axes) == 2 != self.ndim:
+            raise ValueError(f"transpose takes all {self.ndim} axes; swapaxes exchanges two")
         return shapes.transpose(self, _packed(axes) if axes else None)  # type: ignore[no-any-return]
 
     def flatten(self, order: str = "C") -> Self:
         """A copy with the entries along one axis."""
+        if not isinstance(order, str):
+            raise TypeError("flatten joins all axes; to keep the first, use t.reshape(len(t), -1)")
         return shapes.ravel(self, order).unaliased()  # type: ignore[no-any-return]
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Self:
@@ -190,6 +197,17 @@ class Methods(Protocols):
     sinh, cosh, tanh = _method(np.sinh), _method(np.cosh), _method(np.tanh)
     arcsin, arccos, arctan = _method(np.arcsin), _method(np.arccos), _method(np.arctan)
     arctan2, hypot = _method(np.arctan2), _method(np.hypot)
+
+    # As in micrograd and PyTorch.
+    abs = _method(np.abs)
+
+    def relu(self) -> Self:
+        """`mg.relu` of this tensor."""
+        return activations.relu(self)  # type: ignore[no-any-return]
+
+    def sigmoid(self) -> Self:
+        """`mg.sigmoid` of this tensor."""
+        return activations.sigmoid(self)  # type: ignore[no-any-return]
 
 
 class Flat:

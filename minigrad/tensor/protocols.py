@@ -34,7 +34,8 @@ class Protocols(Box):
             return holder
         advice = (
             "Use np.stack([...]) or mg.array([...]) to join tensors, np.zeros_like(t) or "
-            "mg.zeros(...) for an array to fill in, or t.data if no gradient is wanted"
+            "mg.zeros(...) for an array to fill in, mg.custom_vjp around a function that takes no "
+            "tensors (as in scipy.stats or scipy.linalg), or t.data if no gradient is wanted"
         )
         value = numbers(self, "converting to a NumPy array", advice)
         return np.array(read_only(value), dtype, copy=copy)
