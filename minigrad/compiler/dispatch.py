@@ -113,9 +113,8 @@ class Compiled:
         # The traced call rounded as NumPy does. If the replay does it again, a run gives the same
         # bits wherever it happens to trace, as it does after a checkpoint.
         recording.undo()
-        if (again := _attempt(replay, args, kwargs)) is MISS:
-            recording.undo()  # rounding has tipped one of its checks
-        return result if again is MISS else again
+        again = _attempt(replay, args, kwargs)
+        return self.f(*args, **kwargs) if again is MISS else again  # rounding may tip a check
 
     def _fail(self, recording: Recording) -> None:
         settles = recording.settling and self.credit > PATIENCE - 2

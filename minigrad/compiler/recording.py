@@ -76,13 +76,12 @@ class Recording:
         return self.assembler.assemble([guard.flag for guard in self.flags])
 
     def undo(self) -> None:
-        """Put back what the call has changed. A second `undo` makes the changes again."""
-        writes = self.trace.writes
-        for (owner, slot), old in writes.items():
-            writes[owner, slot] = getattr(owner, slot)
+        """Put back what the call has changed."""
+        for (owner, slot), old in self.trace.writes.items():
             setattr(owner, slot, old)
             if slot == "value":
                 owner.version += 1
+        self.close()
         for guard in self.flags:
             exec(f"{guard.flag} = not {guard.flag}", self.script.scope)
 

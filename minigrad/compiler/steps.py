@@ -8,7 +8,7 @@ from __future__ import annotations
 import importlib.util
 import sysconfig
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,13 +17,13 @@ from minigrad.compiler.script import Script
 from minigrad.compiler.trace import unboxed
 from minigrad.ops.checks import expect
 
-if TYPE_CHECKING:
-    from minigrad.compiler.native import Stretch
-
 # Native code relies on the GIL, and on the layout of objects that goes with it.
 NATIVE = bool(importlib.util.find_spec("llvmlite")) and not sysconfig.get_config_var(
     "Py_GIL_DISABLED"
 )
+if NATIVE:
+    from minigrad.compiler.native import Stretch, is_native
+
 ALIGNMENT = 64
 
 
@@ -59,7 +59,7 @@ def owned(x: Any, var: Var) -> np.ndarray[Any, Any]:
     return copy
 
 
-def partition(ops: Sequence[Op], is_native: Callable[[Op], bool]) -> list[Op | list[Op]]:
+def partition(ops: Sequence[Op]) -> list[Op | list[Op]]:
     """Gather native operations into as few stretches as their order allows."""
     steps: list[Op | list[Op]] = []
     stretch: dict[Var, Op] = {}
@@ -108,7 +108,7 @@ class Steps:
         self.in_place: set[int] = set()
         self.locals = 0
 
-        steps = partition(program.ops, _is_native())
+        steps = partition(program.ops) if NATIVE else [*program.ops]
         last_use = {x: i for i, step in enumerate(steps) for op in _ops(step) for x in op.args}
         last_use |= dict.fromkeys(program.outputs, len(steps))
         # A lone stretch checks its own arguments, and sooner than Python could.
@@ -148,8 +148,6 @@ class Steps:
                 self.private.add(op.out)
 
     def _native(self, ops: list[Op], kept: list[Var], is_last: bool) -> None:
-        from minigrad.compiler.native import Stretch
-
         script, name, made = self.script, self.script.name, {op.out for op in ops}
         outputs = self.program.outputs
         homes = self._homes(made) if is_last else {}
@@ -212,14 +210,6 @@ class Steps:
 
 def _ops(step: Op | list[Op]) -> list[Op]:
     return [step] if isinstance(step, Op) else step
-
-
-def _is_native() -> Callable[[Op], bool]:
-    if not NATIVE:
-        return lambda op: False
-    from minigrad.compiler.native import is_native
-
-    return is_native
 
 
 def executable(program: Program) -> Callable[..., list[Any]]:

@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 
 from llvmlite import binding
 
+binding.initialize_native_target()
+binding.initialize_native_asmprinter()
+
 
 class Target(NamedTuple):
     """The processor to generate code for."""
@@ -44,8 +47,6 @@ def host() -> Target:
 
 
 def _prepare(text: str, target: Target, context: Any = None) -> tuple[Any, Any]:
-    binding.initialize_all_targets()
-    binding.initialize_all_asmprinters()
     machine = binding.Target.from_triple(target.triple).create_target_machine(
         target.cpu, target.features, opt=1, jit=True
     )
@@ -91,6 +92,8 @@ class Library:
 
 def assembly(text: str, target: Target) -> str:
     """The assembly code for any target, whether or not this machine can run it."""
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
     module, machine = _prepare(text, target)
     module.verify()
     return machine.emit_assembly(module)  # type: ignore[no-any-return]
