@@ -754,6 +754,12 @@ domain(
     function=nn.cross_entropy,
     reference=lambda z, k: -np.mean(special.log_softmax(z, 1)[np.arange(len(k)), k]),
 )
+domain(
+    "nn.conv2d_depthwise",
+    lambda d: Call(d.array((2, 3, 3, 4)), d.array((3, 1, 2, 2))),
+    function=functools.partial(nn.conv2d, groups=3),
+    reference=lambda x, w: correlated(x, w * np.eye(3, dtype=w.dtype)[..., None, None]),
+)
 
 
 def filled_in(x):
