@@ -43,7 +43,6 @@ def test_the_reference_has_every_public_name_and_no_other():
     rows, listed = re.compile(r"^\| `([\w.]+)", re.M), re.compile(r"(?:^|`, )`([\w.]+)(?=`)", re.M)
     assert {"mg.draw", "Tensor.backward", "nn.Linear", "optim.SGD"} <= set(rows.findall(fresh))
     assert rows.findall(kept) == rows.findall(fresh), advice
-    # An older NumPy has fewer operations.
-    assert {"sigmoid", "linalg.solve"} <= set(listed.findall(fresh)) <= set(listed.findall(kept)), (
-        advice
-    )
+    # An older NumPy has fewer operations, and two that have since been removed.
+    operations = set(listed.findall(fresh)) - {"in1d", "trapz"}
+    assert {"sigmoid", "linalg.solve"} <= operations <= set(listed.findall(kept)), advice
