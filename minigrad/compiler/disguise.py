@@ -19,7 +19,11 @@ def _real(x: Any) -> Any:
 
 class _Asking(type):
     def __call__(cls, *args: Any, **options: Any) -> Any:
-        return type(_real(args[0])) if len(args) == 1 else type(*args, **options)
+        kind = type(_real(args[0])) if len(args) == 1 else type(*args, **options)
+        return cls if kind is type else kind
+
+    def __subclasscheck__(cls, kind: type) -> bool:
+        return issubclass(kind, type)
 
     def __instancecheck__(cls, x: Any) -> bool:
         return isinstance(x, type)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.compiler.program import Var
+from minigrad.compiler.standins import FloatStandIn, stand_in
 from minigrad.compiler.trace import Trace, unboxed
 from minigrad.core import Array, Box, Elementwise, Params, Primitive
 from minigrad.ops import elementwise as ops
@@ -25,9 +26,11 @@ class FloatTrace(Trace):
         self.floats: set[Var] = set()
 
     def float_input(self, x: float) -> Box:
-        box = self.input(np.float64(x))
+        return self._float(self.input(np.float64(x)))
+
+    def _float(self, box: Box) -> Box:
         self.floats.add(box.node)
-        return box
+        return stand_in(box.value, self, box.node, FloatStandIn)
 
     def is_float(self, x: Any) -> bool:
         return self.owns(x) and x.node in self.floats
@@ -53,5 +56,4 @@ class FloatTrace(Trace):
         if op in _MAY_RAISE:  # where NumPy gives ∞ or NaN, Python has other ideas
             finite = np.isfinite(out)
             expect(finite) if unboxed(finite) else self.doubt("a Python float's arithmetic")
-        self.floats.add(out.node)
-        return out
+        return self._float(out)

@@ -127,11 +127,6 @@ class Guards:
         if not self.script.value(" and ".join(guard.test for guard in self.guards) or "True"):
             yield from (guard for guard in self.guards if not self.script.value(guard.test))
 
-    def holders(self) -> list[Any]:
-        """The lists and dicts, globals and attributes included, that the call could store into."""
-        found = [*self.script.scope.values(), *(getattr(x, "__dict__", 0) for x, _ in self._owners)]
-        return [x for x in found if type(x) in (list, dict)]
-
     def origin_of(self, origin: Origin) -> Place | None:
         return origin.place or self.variables.get(origin.name)
 

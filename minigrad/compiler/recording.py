@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import traceback
 from collections.abc import Callable, Iterable
+from types import CellType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from minigrad.compiler.guards import Guard, Guards, Origin
 from minigrad.compiler.observer import Observer, is_settled
 from minigrad.compiler.replay import Assembler, Replay
 from minigrad.compiler.script import Script
-from minigrad.compiler.source import Place, is_users
+from minigrad.compiler.source import Author, Place, author, is_users
 from minigrad.compiler.trace import Trace, unboxed
 from minigrad.core import Box, switch_mode
 from minigrad.tensor import TAPE, Tensor
@@ -56,7 +57,7 @@ class Recording:
             for reason, place in trace.doubts:
                 trace.abandon(reason, place)
             trace.open = False
-            self._clean_up()
+            self._clean_up(result)
         return mapped(self._real, result)
 
     def _audit(self) -> None:
@@ -90,15 +91,32 @@ class Recording:
         self.trace.reads.clear()
         self.trace.writes.clear()
 
-    def _clean_up(self) -> None:
-        trace = self.trace
-        if not trace.failure:
-            return self._unbox(owner for owner, _ in trace.writes)
-        self._unbox(gc.get_objects())  # a call that went on uncompiled may have left boxes anywhere
-        for holder in self.guards.holders():
-            for key in range(len(holder)) if type(holder) is list else list(holder):
-                if trace.owns(holder[key]) or type(holder[key]) is tuple:
-                    holder[key] = mapped(self._real, holder[key])
+    def _clean_up(self, result: Any) -> None:
+        if not self.trace.failure:
+            return self._unbox(owner for owner, _ in self.trace.writes)
+        # A call that went on uncompiled may have left boxes anywhere.
+        self._unbox(gc.get_objects())
+        seen = set(self.guards.reached)
+        stack = [result, *self.guards.reached.values(), *self.script.scope.values()]
+        while stack:
+            for item in self._replace_stand_ins(stack.pop()):
+                if id(item) not in seen and not isinstance(item, Box) and not callable(item):
+                    seen.add(id(item))
+                    stack.append(item)
+
+    def _replace_stand_ins(self, x: Any) -> Iterable[Any]:
+        """Put arrays in their places in a container or an object, and return what it holds."""
+        if type(x) is CellType:
+            if x != CellType():
+                x.cell_contents = mapped(self._real, x.cell_contents)
+            return ()
+        if not isinstance(x, list | dict | tuple):
+            is_plain = author(type(x).__module__) is Author.USER or type(x) is SimpleNamespace
+            x = getattr(x, "__dict__", {}) if is_plain and not isinstance(x, type) else {}
+        for key in list(x) if isinstance(x, dict) else range(len(x) * isinstance(x, list)):
+            if self.trace.owns(x[key]) or type(x[key]) is tuple:
+                x[key] = mapped(self._real, x[key])
+        return list(x.values() if isinstance(x, dict) else x)
 
     def _real(self, x: Any) -> Any:
         if self.trace.owns(x):

@@ -93,6 +93,7 @@ class Assembler:
         if not is_live(y.node):
             spent = Node(compiled, (), {}, (), Spec(y.shape, y.dtype))
             spent.release()
+            spent.name = y.name
             return self.ref(spent)
         if any(n.released or (n.op is None and n not in self.owners) for n in ancestors(y.node)):
             self.trace.abandon("returning a tensor that depends on a new leaf or on a spent graph")

@@ -14,9 +14,9 @@ import numpy as np
 from minigrad.autodiff import SMALL, Node, clock
 from minigrad.compiler.program import Op, Var, constant
 from minigrad.compiler.source import Place, users_line
+from minigrad.compiler.standins import stand_in
 from minigrad.core import Array, Box, Level, Params, Primitive, mode
 from minigrad.ops.checks import expect
-from minigrad.tensor import wrap
 
 Cell = tuple[Any, str]
 """A piece of state: (tensor, "value") or (leaf, "grad")."""
@@ -48,7 +48,7 @@ class Trace(Level):
         return unboxed(x)
 
     def input(self, value: Array) -> Box:
-        return wrap(value, self, Var(value.shape, value.dtype))
+        return stand_in(value, self, Var(value.shape, value.dtype))
 
     def var(self, x: Array) -> Var:
         if self.owns(x):
@@ -83,9 +83,9 @@ class Trace(Level):
             self.abandon("floating-point errors that are set to raise")
         step = Op(op, tuple([self.var(x) for x in args]), params, Var(out.shape, out.dtype))
         if _folds(step):
-            return wrap(out, self, self.var(out))
+            return stand_in(out, self, self.var(out))
         self.ops.append(step)
-        return wrap(out, self, step.out)
+        return stand_in(out, self, step.out)
 
     def reveal(self, box: Box, purpose: str) -> Array:
         if self.recording and box.node.constant is None:
@@ -97,7 +97,7 @@ class Trace(Level):
     def constant(self, value: Array) -> Array:
         if not self.open or value is None or self.owns(value):
             return value
-        return wrap(unboxed(value), self, self.var(value))
+        return stand_in(unboxed(value), self, self.var(value))
 
     def read(self, owner: Any, slot: str) -> Array:
         value = getattr(owner, slot)

@@ -253,6 +253,19 @@ def test_the_learning_rate_changes_with_no_new_trace():
     assert_same_state(net, twin)
 
 
+def test_the_learning_rate_decays_inside_the_step():
+    _, opt, step = training()
+
+    @mg.jit
+    def decaying():
+        step(X, Y)
+        opt.lr *= 0.5
+
+    for _ in range(3):
+        decaying()
+    assert opt.lr == 0.1 / 8
+
+
 def test_freezing_a_parameter_is_seen():
     net, _, step = training()
     replayed(step := mg.jit(step), X, Y)
@@ -332,6 +345,27 @@ def test_where_a_stand_in_would_differ_the_call_is_done_again(f):
     with pytest.warns(JitWarning):
         assert mg.jit(step)(ONES).tolist() == [1, 1, 1]
     assert w.item() == 1
+
+
+def duck_typed(x):
+    try:
+        return x.detach()
+    except AttributeError:
+        match x:
+            case np.ndarray():
+                return 2 * x + getattr(x, "requires_grad", 1)
+
+
+def test_duck_typing_an_argument():
+    assert replayed(mg.jit(duck_typed), ONES).tolist() == [3, 3, 3]
+
+
+@pytest.mark.parametrize(
+    "f", [lambda k: {2.0: 7}.get(k, 5), lambda k: (k > 1) + (k > 0), lambda k: len(repr(k))]
+)
+def test_python_floats_stay_python_floats(f):
+    compiled, ks = mg.jit(lambda x, k: x * f(k)), [1.0, 2.0, 0.25, 2.0]
+    assert [compiled(ONES, k)[0] for k in ks] == [f(k) for k in ks]
 
 
 def test_dispatch_on_the_type_of_an_argument():
@@ -557,6 +591,9 @@ def test_uncompiled_calls_do_their_work():
     keep(ONES), keep(ONES)
     costs[0].backward()
     assert isinstance(costs[0].data, np.ndarray) and w.grad.tolist() == [1, 1, 1]
+
+    boxed = mg.jit(lambda x: types.SimpleNamespace(parts=[{"x": x + 1}]))(ONES)
+    assert type(boxed.parts[0]["x"]) is np.ndarray
 
     state = {"x": np.zeros(2)}
     update = mg.jit(lambda s: s.update(x=s["x"] + 1))

@@ -92,7 +92,7 @@ class _Fuser:
 
     def _land_arguments(self, x: Value, may_float: Sequence[Value]) -> None:
         for arg in x.reads():
-            if _floats(arg.root) and not (arg in may_float and _is_aligned(arg)):
+            if _floats(arg.root) and arg not in may_float:
                 # Small things go early, so that they keep no reader from joining an earlier group.
                 self._land(arg.root, early=arg.root.size < x.size and x.op != "contract")
 
@@ -101,7 +101,7 @@ class _Fuser:
         is_turn = len(waiting) >= LENGTH and next(iter(waiting)).op == x.op
         if is_turn or len(waiting) >= 2 * LENGTH:
             self._put(list(waiting), self._open(x.dims), range(len(x.dims)))
-        self._land_arguments(x, x.args)
+        self._land_arguments(x, [arg for arg in x.args if _is_aligned(arg)])
         waiting[x] = None
         if x.is_output:
             self._land(x, early=not x.dims)
@@ -112,7 +112,7 @@ class _Fuser:
         return x.op in ("contract", "add") and bool(x.group) and x.group.is_tiled
 
     def _reduction(self, x: Value) -> None:
-        self._land_arguments(x, x.args)
+        self._land_arguments(x, [arg for arg in x.args if _is_aligned(arg)])
         dims, maps = x.args[0].dims, _chain(x)
         group, axes = _fit([*maps, x], dims)
         if not group or group.is_tiled or axes is None or not _can_reduce(group, axes, x):
@@ -134,12 +134,13 @@ class _Fuser:
             for reader in list(waiting):
                 if _floats(reader) and any(arg.root is base for arg in reader.args):
                     self._land(reader)
-        self._land_arguments(x, x.args[:1] if x.args[0].root is not base else ())
         entries, target = x.args[0], x.detail.target
+        fuses = entries.root is not base and len(entries.route or ()) == len(entries.dims)
+        self._land_arguments(x, [entries] * (fuses and entries.route is not None))
         if entries.op == "contract" and target.op == "broadcast":  # the slabs of a long product
             return entries.group.add(x, entries.axes)  # type: ignore[no-any-return]
         group = self._open(entries.dims)
-        self._put(_chain(x), group, range(len(group.dims)))
+        self._put(_chain(x), group, entries.route or ())
         group.add(x, range(len(group.dims)))
 
     def _land(self, x: Value, early: bool = False) -> None:

@@ -43,7 +43,7 @@ def contract(
         terms = min(LONG // 16, max(32, SLAB // max(m, n)))
         return v.reshape(product.in_slabs(summed[0], terms), [length[x] for x in lz])
     # Pieces let each core sum the rows that it has made itself, if the partial sums stay small.
-    is_tall = k >= max(m, n) and k * size >= 2e6
+    is_tall = k >= 4 * max(m, n) and k * size >= 2e6
     pieces = is_tall * min((a.root.size + b.root.size) // (4 * size), k // 256, 8)
     pieces = max(1 << max(pieces.bit_length() - 1, 0), 2 * k // LONG if k > LONG else 1)
     return product.in_pieces(summed[0], pieces) if pieces > 1 else product.whole()
@@ -111,7 +111,7 @@ class _Product(NamedTuple):
         return total
 
     def in_pieces(self, label: Any, pieces: int) -> Value:
-        step = -(-self.length[label] // pieces)
+        step = max(1, self.length[label] // pieces)
         count = self.length[label] // step
         return self._with_rest(self.cut(label, 0, count, step).whole(), label, count * step)
 

@@ -84,7 +84,9 @@ def _shares(choice: Choice, panels: int, strips: int, by_rows: bool) -> tuple[in
     """The tasks along the rows and along the panels. Each that shares a panel must pack it anew."""
     tasks = tasks_for(choice.cycles, panels * strips)
     worth_packing = 256 if panels < 8 else 1024  # rows
-    most = max(1, strips * choice.tiling.rows // worth_packing) if choice.tiling.packs else strips
+    rows = strips * choice.tiling.rows
+    # Two at least, where there are rows enough: each core then keeps its half of A to itself.
+    most = max(1 + (rows >= 96), rows // worth_packing) if choice.tiling.packs else strips
     row_tasks = 1 << (min(tasks, most).bit_length() - 1) if by_rows else 1
     panel_tasks = min(panels, tasks // row_tasks)
     if tasks > 1 and row_tasks == 1 and panel_tasks % 2 and panel_tasks < 8:

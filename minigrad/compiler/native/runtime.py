@@ -66,7 +66,9 @@ def _check(x: Pointer, wanted: Pointer, number: Reg) -> None:
     with code.when((wanted + 1).load().astype(BOOL)):
         # Only its tensor and this call refer to it, and only it refers to its memory.
         _give_up_if(x.of(I32).load().differs(2) | ~_has(x, _WRITEABLE), number)
-        _give_up_if(((x + _DATA).load() % LINE).differs(0), number)  # one copy, for speed ever after
+        _give_up_if(
+            ((x + _DATA).load() % LINE).differs(0), number
+        )  # one copy, for speed ever after
         with code.when(~_has(x, _OWNS)):
             _give_up_if((x + _BASE).load().equals(0), number)
             base = (x + _BASE).follow(I64)
