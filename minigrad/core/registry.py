@@ -24,11 +24,16 @@ def register(name: str, function: F, *replaces: Any) -> F:
     return function
 
 
-def operation(*replaces: Any, name: str = "", view: bool = False) -> Callable[[F], F]:
-    """Register the decorated function. `view` says that NumPy's result aliases its argument."""
+def operation(
+    *replaces: Any, name: str = "", view: bool = False, fresh: bool = False
+) -> Callable[[F], F]:
+    """Register the decorated function, and make its result independent of its arguments.
+
+    That is left out if NumPy's result is a `view`, or if ours is sure to be `fresh` already.
+    """
 
     def decorate(function: F) -> F:
-        public = function if view else _unaliased(function)
+        public = function if view or fresh else _unaliased(function)
         return register(name or function.__name__, public, *replaces)
 
     return decorate

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.core import Array, Elementwise, asarray, concrete, layout, operation, register
-from minigrad.core.primitive import Rule
+from minigrad.core.primitive import Rule, may_have_nan
 
 
 def ufunc(function: np.ufunc, *rules: Rule | None, bounded: bool = False) -> Elementwise:
@@ -54,7 +54,8 @@ def _share(g: Array, loses: Array, ties: Array) -> Array:
 
 def _weight(x: Array, z: Array) -> Array:
     """eˣ / eᶻ for z = log(eˣ + eʸ). At z = ±∞ the difference is undefined, but its limit is 0."""
-    return np.exp(np.where(np.isinf(z) & (x == z), 0, x - z))
+    gap = x - z
+    return np.exp(np.where(np.isinf(z) & (x == z), 0, gap) if may_have_nan(gap) else gap)
 
 
 add = ufunc(np.add, lambda g, z, x, y: g, lambda g, z, x, y: g, bounded=True)

@@ -112,7 +112,7 @@ def within(x: Array, low: float, high: float) -> Array:
 
 def broadcast(x: Array, shape: Shape) -> Array:
     """`np.broadcast_to`. The gradient of every sum begins by spreading one number."""
-    if isinstance(x, np.floating) and min(shape, default=0) > 0:
+    if isinstance(x, np.floating) and shape and min(shape) > 0:
         return np.ndarray(shape, x.dtype, x, strides=(0,) * len(shape))
     return np.broadcast_to(x, shape)
 

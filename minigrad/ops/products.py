@@ -140,7 +140,7 @@ def _matmul(a: Array, b: Array) -> Array:
 matrix_product = Product("matmul", _matmul, _matmul_labels)
 
 
-@operation(np.matmul, view=True)
+@operation(np.matmul, fresh=True)
 def matmul(a: Array, b: Array) -> Array:
     """The matrix product `a @ b`, of any ranks."""
     return apply(matrix_product, (asarray(a), asarray(b)), {})

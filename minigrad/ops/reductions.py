@@ -127,7 +127,7 @@ def _kept(a: Array, mask: Array, neutral: Any) -> Array:
     return a if mask is True else select_where(mask, a, astype(neutral, asarray(a).dtype))
 
 
-@operation(np.sum)
+@operation(np.sum, fresh=True)
 def sum(
     a: Array,
     axis: Axes = None,
@@ -240,13 +240,13 @@ def cumprod(a: Array, axis: int | None = None, dtype: Any = None) -> Array:
     return _as(_along(running_product, _as(a, dtype), axis), dtype)
 
 
-@operation(np.mean)
+@operation(np.mean, fresh=True)
 def mean(
     a: Array, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False, where: Array = True
 ) -> Array:
     """The average along axes."""
     a = _as(a, dtype)
-    if a.dtype == np.float16:  # its sum would overflow long before its mean
+    if a.dtype.char == "e":  # float16, whose sum would overflow long before its mean
         return mean(a, axis, np.float32, keepdims=keepdims, where=where).astype(np.float16)
     wide = None if a.dtype.kind in "fc" else np.float64
     total = _reduce(summed, _kept(a, where, 0), axis, keepdims, wide)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy import ndarray
 
-from minigrad.autodiff import Constant, Leaf, Node, gradients, is_live
+from minigrad.autodiff import SMALL, Constant, Leaf, Node, gradients, is_live
 from minigrad.core import PLAIN, Array, Box, Level, Params, Primitive, apply, asarray, mode, read
 from minigrad.ops.elementwise import astype, stop_gradient
 from minigrad.tensor.dispatch import carries_gradient, numbers
@@ -47,7 +47,7 @@ class Reverse(Level):
         node = None
         if op.differentiable and any(parents) and self.rank > paused and out.dtype.kind in "fc":
             node = Node(op, values, params, parents, out)
-            if not op.saves:
+            if not op.saves and (out.size > SMALL or getattr(values[0], "size", 1) > SMALL):
                 node.economize(drawn=self is TAPE)
             if borrowed:  # the caller may yet change what is theirs
                 node.args = [private(x) if x is own else x for x, own in zip(node.args, args)]
@@ -248,7 +248,10 @@ class Tensor(Mutation):
     @grad.setter
     def grad(self, g: Any) -> None:
         if self.level is TAPE and (node := self.node):
-            g, trace = g if g is None else self._like_self(g, "gradient"), mode.get().trace
+            if g is not None:
+                is_number = type(g) in (int, float)  # as in micrograd's `w.grad = 0`
+                g = self._like_self(np.full(self.shape, g) if is_number else g, "gradient")
+            trace = mode.get().trace
             node.grad = g if trace is None else trace.write(node, "grad", g)
         elif g is not None:
             raise RuntimeError("only a tensor with requires_grad=True has a gradient")
