@@ -18,6 +18,7 @@ import tests.conftest  # noqa: F401 (the seeded profile has to be in place first
 from minigrad.core import Primitive
 from minigrad.nn import dense
 from minigrad.ops.indexing import Patch, Scratch
+from minigrad.ops.routines import ties
 from tests.ops import test_operations
 
 FAULTS = {"sign": -1.0, "factor": 1.01}
@@ -89,6 +90,7 @@ def main(chosen):
     ops = [op for op in primitives() if not chosen or op.name in chosen]
     users = survey(ops)
     rules = dict.fromkeys([(op, k) for op in ops for k in declared(op)] + list(users))
+    rules.pop((ties.reported, 1), None)  # a signal, not a derivative
     missed = []
     for op, position in rules:
         # The operation of the same name is the likeliest to notice, so it goes first.

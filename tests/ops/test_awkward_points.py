@@ -112,6 +112,17 @@ def test_constant_rank_and_triangular_inputs():
     assert_allclose((q @ r).numpy(), np.eye(3, 2))
 
 
+@pytest.mark.parametrize("decomposition", [linalg.eigh, linalg.eig, lambda a: linalg.svd(a)[1::-1]])
+def test_a_matrix_function_at_a_repeated_value_is_not_quietly_wrong(decomposition):
+    def logarithm(a):  # at the identity, the gradient of the vectors is exactly zero
+        w, v = decomposition(a)
+        return np.real(np.sum(v * np.log(w) @ v.T))
+
+    for gradient in (mg.grad(logarithm), mg.jit(mg.grad(logarithm))):
+        assert np.isnan(gradient(np.eye(2))).any()
+    assert np.isnan(mg.vmap(mg.grad(logarithm))(np.eye(2)[None])).any()
+
+
 def test_vectors_of_repeated_eigenvalues_give_no_plausible_noise():
     q = linalg.qr(np.random.default_rng(0).normal(size=(3, 3))).Q
     a = q * [1, 1, 4] @ q.T

@@ -16,6 +16,7 @@ from minigrad.ops.batching import stacked
 from minigrad.ops.elementwise import gate
 from minigrad.ops.routines.common import conjugated, holds, routine, unsupported
 from minigrad.ops.routines.matrices import OnMatrices, adjoint, as_matrices, solution
+from minigrad.ops.routines.ties import gaps, watched
 
 
 def _from_adjoint(name: str, impl: Callable[..., Array], rule: Callable[..., Array]) -> OnMatrices:
@@ -47,14 +48,8 @@ def _over(g: Array, divisor: Array) -> Array:
 
 
 def _over_gaps(g: Array, row: Array) -> Array:
-    """gᵢⱼ / (λⱼ − λᵢ) off the diagonal, and 0 on it.
-
-    A gap that is mere rounding counts as none: to divide by it would give noise that looks right.
-    """
-    gaps = row - row.mT
-    rounding = 8 * np.finfo(row.dtype).eps * np.max(abs(row), -1, keepdims=True, initial=0)
-    gaps = np.where(_identity(g), 1, gate(gaps, abs(gaps) > rounding))
-    return _over(gate(g, ~_identity(g)), gaps)
+    """gᵢⱼ / (λⱼ − λᵢ) off the diagonal, and 0 on it."""
+    return _over(gate(g, ~_identity(g)), np.where(_identity(g), 1, gaps(row)))
 
 
 def _dots(a: Array, b: Array) -> Array:
@@ -133,7 +128,7 @@ class EigResult(NamedTuple):
 @routine("linalg.")
 def eigh(a: Array, UPLO: str = "L") -> EigResult:
     z = hermitian_pairs(as_matrices(a), UPLO=UPLO.upper())
-    return EigResult(np.real(z[..., 0, :]), z[..., 1:, :])
+    return EigResult(*watched(np.real(z[..., :1, :]), z[..., 1:, :]))
 
 
 @routine("linalg.")
@@ -148,7 +143,7 @@ def eig(a: Array) -> EigResult:
     # Some releases of NumPy narrow the result to real numbers when they can.
     if np.isrealobj(np.linalg.eigvals(np.eye(1, dtype=a.dtype))) and holds(np.imag(z) == 0):
         z = np.real(z)
-    return EigResult(z[..., 0, :], z[..., 1:, :])
+    return EigResult(*watched(z[..., :1, :], z[..., 1:, :]))
 
 
 @routine("linalg.")
@@ -265,9 +260,10 @@ def svd(
     if not compute_uv:
         return singular_values(a)
     s, u, v = np.split(thin_svd(a), [1, 1 + a.shape[-2]], -2)
+    s, u, v = watched(np.real(s), u, v)
     if full_matrices:
         u, v = _completed(u), _completed(v)
-    return SVDResult(u, np.real(s[..., 0, :]), adjoint(v))
+    return SVDResult(u, s, adjoint(v))
 
 
 @routine("linalg.")
