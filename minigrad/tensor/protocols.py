@@ -66,6 +66,8 @@ class Protocols(Box):
         return int(self.item())
 
     def __index__(self) -> int:
+        if self.dtype.kind not in "iub":  # older NumPy probes exponents so; do not stop a trace
+            raise TypeError(f"only integers can be an index, not {self.dtype}")
         return operator.index(concrete(self, "using an array's value as a Python integer"))
 
     def __bool__(self) -> bool:

@@ -46,7 +46,8 @@ def test_the_stub_has_every_name():
     declared = {
         getattr(item, "name", None) for node in tree.body for item in getattr(node, "names", [node])
     }
-    assert set(dir(mg)) <= declared, "run `python -m tests.engine.test_type_hints`"
+    names = set(dir(mg)) - {"in1d", "trapz"}  # which only older versions of NumPy have
+    assert names <= declared, "run `python -m tests.engine.test_type_hints`"
 
 
 if __name__ == "__main__":
