@@ -208,26 +208,64 @@ class Builder:
         einsum,
     )
 
+    def grow(self):
+        self.input(self.shape())
+        for _ in range(self.random.randint(1, 8)):
+            i, shape = self.pick()
+            if math.prod(shape) <= 2 * MOST:
+                self.add(self.random.choice(self.KINDS)(self, i, shape))
+        return self
+
+    def run(self, inputs):
+        v = []
+        for step in self.steps:
+            v.append(inputs[step] if isinstance(step, int) else step(v))
+        return v
+
 
 @np.errstate(all="ignore")
 def random_program(random):
     """A function and its arguments. It returns some values and, half of the time, gradients."""
-    builder = Builder(random)
-    builder.input(builder.shape())
-    for _ in range(random.randint(1, 8)):
-        i, shape = builder.pick()
-        if math.prod(shape) <= 2 * MOST:
-            builder.add(random.choice(Builder.KINDS)(builder, i, shape))
+    builder = Builder(random).grow()
     (last, shape), (other, _) = builder.pick(), builder.pick()
     smooth = random.choice([np.positive, np.tanh, np.sin, mg.sigmoid, mg.softplus])
     weights = builder.numbers.integers(-2, 3, shape).astype(builder.dtype)
 
     def values(*inputs):
-        v = []
-        for step in builder.steps:
-            v.append(inputs[step] if isinstance(step, int) else step(v))
+        v = builder.run(inputs)
         return np.sum(v[last] * weights), (smooth(v[last]), v[other])
 
     floats = [k for k, x in enumerate(builder.inputs) if x.dtype.kind == "f"]
     f = mg.grad(values, floats, has_aux=True) if random.random() < 0.5 else lambda *x: values(*x)[1]
     return f, builder.inputs
+
+
+@np.errstate(all="ignore")
+def random_update(random):
+    """A function that gives its tensors new values made from their old ones, and their first."""
+    builder = Builder(random).grow()
+    floats = [i for i, x in enumerate(builder.values) if x.dtype.kind == "f" and x.size]
+    changes = {}
+    for k, x in enumerate(builder.inputs):
+        if x.dtype.kind == "f" and floats:
+            alike = [i for i in floats if builder.values[i].size == x.size]
+            changes[k] = (
+                random.choice(alike[-3:] or floats),
+                random.choice([0, 0, 1]),
+                random.random() < 0.3,
+            )
+
+    def step(*tensors):
+        v, new = builder.run(tensors), {}
+        for k, (i, kept, flipped) in changes.items():
+            x = tensors[k]
+            y = (
+                (v[i].T if flipped else v[i]).reshape(x.shape)
+                if v[i].size == x.size
+                else v[i].max()
+            )
+            new[k] = np.clip(x - y if kept or y.shape != x.shape else y, -3, 3).astype(x.dtype)
+        for k, y in new.items():
+            tensors[k].data = y
+
+    return step, builder.inputs

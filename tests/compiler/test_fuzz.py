@@ -24,7 +24,7 @@ from minigrad.compiler.native import (
     stretch,
 )
 from minigrad.transforms.trees import flatten
-from tests.compiler.random_programs import random_program
+from tests.compiler.random_programs import random_program, random_update
 
 seeds = st.integers(0, 2**32).map(randomness.Random)
 X86 = {
@@ -51,6 +51,25 @@ def assert_faithful(random):
 @given(seeds)
 def test_on_this_processor(random):
     assert_faithful(random)
+
+
+@np.errstate(all="ignore")
+def assert_same_updates(random):
+    step, inputs = random_update(random)
+    compiled, states = mg.jit(step, strict=True), []
+    for f in (compiled, step):
+        states.append([mg.Tensor(x) for x in inputs])
+        for _ in range(3):
+            f(*states[-1])
+    assert compiled.compiled.traces == 1
+    for x, y in zip(*states, strict=True):
+        np.testing.assert_array_equal(x.data, y.data, strict=True)
+
+
+@settings(max_examples=60)
+@given(seeds)
+def test_updates_in_place(random):
+    assert_same_updates(random)
 
 
 @settings(max_examples=40)

@@ -97,7 +97,7 @@ def test_code_is_freed_with_its_function(monkeypatch):
     libraries, make = weakref.WeakSet(), llvm.Library
     monkeypatch.setattr(llvm, "Library", lambda *args: libraries.add(new := make(*args)) or new)
     step = mg.jit(training()[2])
-    step(X, Y)
+    step(X[:5], Y[:5])
     step.cycle = step
     assert len(libraries) == 1
     del step

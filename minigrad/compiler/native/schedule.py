@@ -48,7 +48,8 @@ class Schedule:
             for arg in x.reads()
             if arg.root.group is not g
         }
-        self.last_check = max((groups.index(x.group) for x in lowering.checks), default=-1)
+        checking = {x.group for x in lowering.checks}
+        self.last_check = max((i for i, g in enumerate(groups) if g in checking), default=-1)
         self.destinations = self._destinations(groups)
         for self.now, group in enumerate(groups):
             self._group(group)

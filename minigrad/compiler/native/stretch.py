@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,25 @@ def module(kernels: Sequence[Any], target: llvm.Target) -> str:
     return "\n".join([text, *helpers])
 
 
+@dataclass(eq=False)
+class MachineCode:
+    library: llvm.Library
+    address: int
+
+
+_alive: weakref.WeakValueDictionary[Any, MachineCode] = weakref.WeakValueDictionary()
+
+
+def _compiled(kernels: Sequence[Any], target: llvm.Target) -> dict[Any, MachineCode]:
+    """The code of each kernel. What any living program has already is not compiled again."""
+    known = {kernel: _alive.get((kernel, target)) for kernel in kernels}
+    if new := [kernel for kernel, code in known.items() if not code]:
+        library = llvm.Library(module(new, target), target)
+        for i, kernel in enumerate(new):
+            known[kernel] = _alive[kernel, target] = MachineCode(library, library.address(f"k{i}"))
+    return {kernel: code for kernel, code in known.items() if code}
+
+
 class Plan(np.ndarray[Any, Any]):
     """The words that the runtime reads. It keeps alive the code and memory that they point to."""
 
@@ -43,26 +64,21 @@ class Stretch:
     def __init__(self, program: Program, donors: Sequence[int | None]) -> None:
         target, engine = llvm.host(), runtime.runtime()
         schedule = Schedule(program, donors, target)
-        numbers = {
-            kernel: i for i, kernel in enumerate(dict.fromkeys(c.kernel for c in schedule.calls))
-        }
-        library = llvm.Library(module(list(numbers), target), target)
+        code = _compiled([call.kernel for call in schedule.calls], target)
+        numbers = {kernel: i for i, kernel in enumerate(code)}
         self.summary = [f"k{numbers[call.kernel]}: {call.kernel}" for call in schedule.calls]
-        if any(kernel.tasks > 1 for kernel in numbers):
+        if any(kernel.tasks > 1 for kernel in code):
             engine.pool.start()
 
-        overwritten = {
-            *donors,
-            *range(len(program.inputs), len(program.inputs) + list(donors).count(None)),
-        }
-        addresses = {kernel: library.address(f"k{i}") for kernel, i in numbers.items()}
-        plan = _plan(schedule, overwritten, addresses, engine.pool.size)
-        plan.keeps.append(library)
+        own = range(len(program.inputs), len(program.inputs) + list(donors).count(None))
+        plan = _plan(schedule, {*donors, *own}, code, engine.pool.size)
         self.call = engine.bind(plan)
         self.pacer = Pacer(plan, thresholds(schedule.calls) if engine.pool.size > 1 else [2**62])
 
 
-def _plan(schedule: Schedule, overwritten: set[Any], kernels: dict[Any, int], threads: int) -> Plan:
+def _plan(
+    schedule: Schedule, overwritten: set[Any], kernels: dict[Any, MachineCode], threads: int
+) -> Plan:
     calls = schedule.calls
     offsets, size = memory.arrange(calls)
     spacing = memory.padded(max((kernel.scratch for kernel in kernels), default=0))
@@ -75,7 +91,7 @@ def _plan(schedule: Schedule, overwritten: set[Any], kernels: dict[Any, int], th
     lists = np.zeros(len(listed), np.int64)
     words = runtime.HEADER + 4 * len(schedule.arrays) + 4 * len(calls)
     plan = np.zeros(words + 3 * sum(b.slot is not None for b, _ in listed), np.int64).view(Plan)
-    plan.keeps = [block, shapes, lists, *constants.values()]
+    plan.keeps = [block, shapes, lists, *constants.values(), *kernels.values()]
 
     bases: dict[Buffer, int] = {b: start + offset for b, offset in offsets.items()}
     bases |= {b: data.ctypes.data for b, data in constants.items()}
@@ -88,7 +104,7 @@ def _plan(schedule: Schedule, overwritten: set[Any], kernels: dict[Any, int], th
         arrays += [id(np.dtype(x.buffer.dtype.name)), i in overwritten, len(x.shape), shape_at]
         shape_at += 8 * len(x.shape)
     for call in calls:
-        table += [kernels[call.kernel], list_at, call.kernel.tasks, int(call.cycles)]
+        table += [kernels[call.kernel].address, list_at, call.kernel.tasks, int(call.cycles)]
         for b, offset in call.arrays:
             patches += [] if b.slot is None else [list_at, b.slot, offset * b.dtype.itemsize]
             list_at += 8
