@@ -121,12 +121,19 @@ class _Comparison:
         self.claimed = np.reshape(claimed, (len(rows), self.x.size))
         self.noise = self._noise()
         # Where the true derivative is 0, both sides are left with the rounding of larger ones.
-        sizes = np.append(self.claimed, self.y)
+        sizes = np.append(self.claimed, self.y if self.y.any() else self._nearby())
         self.dust = 1e-12 * np.max(abs(sizes), where=np.isfinite(sizes), initial=0)
 
     def _values(self, x: Array) -> Array:
         y = _vector(self.f(*map(Tensor, _shaped(x, self.point))))
         return np.where(self.finite, y, 0)
+
+    def _nearby(self) -> Array:
+        """A scale for a function that is 0 here. Beyond 1, a steep one would be forgiven."""
+        try:
+            return np.minimum(abs(self._values(self.x * (1 + _weights(self.x.size) / 16))), 1)
+        except (ValueError, ArithmeticError):  # that left the function's domain
+            return 0
 
     def _noise(self) -> Array:
         """How far rounding moves each row, found by shaking the last bits of the inputs."""

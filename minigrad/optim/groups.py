@@ -40,7 +40,7 @@ class Group(Mapping[str, Any]):
     def __getitem__(self, key: str) -> Any:
         if key == "lr":
             rate = detached(self.rate)
-            return rate[()] if isinstance(rate, Box) else float(rate)
+            return rate[()] if isinstance(rate, Box) else float(rate)  # type: ignore[index]
         return self.parameters if key == "params" else self.options[key]
 
     def __setitem__(self, key: str, value: Any) -> None:
