@@ -87,9 +87,7 @@ def _log_softmax_rule(g: Array, z: Array, x: Array, axis: Shape) -> Array:
 
 
 def _logsumexp_rule(g: Array, z: Array, x: Array, axis: Shape, keepdims: bool) -> Array:
-    """g · softmax(x). The total would be 1, but for the rounding of a large z."""
-    g, e = restore_axes(g, x, axis), np.exp(x - restore_axes(z, x, axis))
-    return absorb(g, g / _total(e, axis) * e)
+    return _times(restore_axes(g, x, axis), normalized(x, axis=axis))
 
 
 normalized = Primitive("softmax", _softmax, _softmax_rule, transparent=True)

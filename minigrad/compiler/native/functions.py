@@ -66,10 +66,12 @@ def _at_most(x: Reg, limit: float) -> Reg:
 
 
 def exp(x: Reg) -> Reg:
-    """eˣ = 2ⁿ · eʳ. The power comes in two halves, so that overflow and underflow happen once."""
+    """eˣ = 2ⁿ · eʳ."""
     vanishes: Reg = x < _either(x, -104, -746)
     n, r = _reduce(vanishes.select(0, _at_most(x, _either(x, 89, 710))), LN2, 2)
-    half = n >> 1
+    if x.code.target.has_masks:  # AVX-512 has an instruction for just that
+        return vanishes.select(0, (_expm1_near_zero(r) + 1).scaled(n))
+    half = n >> 1  # 2ⁿ itself may overflow or underflow where eˣ does not
     scale = _two_to(half, x)
     y: Reg = _expm1_near_zero(r).times_plus(scale, scale) * _two_to(n - half, x)
     return vanishes.select(0, y)

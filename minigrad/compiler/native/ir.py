@@ -95,6 +95,11 @@ class Reg:
         """self · factor + term, in one rounding where the processor can."""
         return self.call("fmuladd", factor, term)
 
+    def scaled(self, exponent: Reg) -> Reg:
+        """self · 2 to the integer `exponent`."""
+        text = f"call {type_of(self.dtype, self.lanes)} @llvm.ldexp({self}, {exponent.astype(I32)})"
+        return self.code.new(self.dtype, self.lanes, text)
+
     def select(self, yes: Any, no: Any) -> Reg:
         yes, no = self.code.alike(yes, no, lanes=self.lanes)
         return self.code.new(yes.dtype, yes.lanes, f"select {self}, {yes}, {no}")

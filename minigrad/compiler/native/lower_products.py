@@ -34,6 +34,12 @@ def contract(
             once(x, lambda: v.in_order(x)) if is_scrambled and uses > 256 else x, x.dims
         )
 
+    # Weights that a loop uses at every turn are transposed once, and not packed each time.
+    lies_along_sum = len(lb) == 2 and _stored_order(b, lb)[1] in summed
+    if lies_along_sum and m >= 4 and once((b, "first partner"), lambda: a) is not a:
+        axes = (0, 1) if lb[0] in summed else (1, 0)
+        b = once((b, axes), lambda: v.in_order(v.transpose(v.reshape(b, b.dims), axes)))
+        lb = [lb[k] for k in axes]
     a, b = tidy(a, n), tidy(b, m)
     product = _Product(a, b, Contraction((la, lb, lz), absorbing), length)
     k, size = math.prod(length[x] for x in summed), math.prod(length[x] for x in lz)

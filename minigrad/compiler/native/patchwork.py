@@ -16,7 +16,7 @@ from minigrad.compiler.native.maps import MAPS, cost
 from minigrad.compiler.native.values import Value
 
 Box = tuple[range, ...]
-LARGE = 8192  # entries; below this, the passes cost less than further kernels take to compile
+LARGE = 512  # entries; below this, the passes cost less than further kernels take to compile
 MOST_CELLS = 9
 CHEAP = 40  # instructions that are better repeated than read from memory
 
