@@ -228,12 +228,14 @@ def random_program(random):
     """A function and its arguments. It returns some values and, half of the time, gradients."""
     builder = Builder(random).grow()
     (last, shape), (other, _) = builder.pick(), builder.pick()
+    early = random.choice([i for i, x in enumerate(builder.values) if x.dtype.kind == "f"])
+    axes = builder.axes(builder.values[early].shape)
     smooth = random.choice([np.positive, np.tanh, np.sin, mg.sigmoid, mg.softplus])
     weights = builder.numbers.integers(-2, 3, shape).astype(builder.dtype)
 
     def values(*inputs):
         v = builder.run(inputs)
-        return np.sum(v[last] * weights), (smooth(v[last]), v[other])
+        return np.sum(v[last] * weights), (smooth(v[last]), v[other], np.sum(v[early] * 2, axes))
 
     floats = [k for k, x in enumerate(builder.inputs) if x.dtype.kind == "f"]
     f = mg.grad(values, floats, has_aux=True) if random.random() < 0.5 else lambda *x: values(*x)[1]

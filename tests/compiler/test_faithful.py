@@ -496,6 +496,24 @@ def test_a_zero_gradient_hides_nan_in_a_product():
         assert replayed(mg.jit(f), np.ones((3, 2)), x).tolist() == [[5, 5], [7, 7], [9, 9]]
 
 
+@pytest.mark.parametrize("rows", [1024, 1025, 1026, 8192, 8193, 8200])
+def test_a_tall_product_with_any_remainder(rows):
+    a, b = np.random.default_rng(0).integers(-3, 4, (2, 50, rows)).astype(np.float32)
+    for f in (lambda a, b: a @ b.T, lambda a, b: a.T.copy().T @ b.T.copy()):
+        np.testing.assert_array_equal(replayed(mg.jit(f), a, b), a @ b.T)
+
+
+def test_an_old_array_is_read_after_its_update():
+    def f(x):
+        old, entries = 2 * x, x + 1
+        new = old.copy()
+        new[::-1] = entries
+        return new, old * entries, entries.max(1)
+
+    for got, due in zip(replayed(mg.jit(f), X), f(X), strict=True):
+        np.testing.assert_array_equal(got, due)
+
+
 def test_a_long_sum_keeps_its_digits():
     x = np.full(3_000_000, 0.1, np.float32)
     np.testing.assert_allclose(replayed(mg.jit(np.sum), x), x.sum(dtype=float), rtol=1e-5)

@@ -171,7 +171,9 @@ def _fit(values: Sequence[Value], dims: Shape) -> tuple[Group | None, Shape | No
     """The latest group that these values read from and, if they fit in, its axis for each dim."""
     reads = [arg for x in values for arg in x.reads() if arg.root.group]
     group = max((arg.root.group for arg in reads), key=lambda g: g.position, default=None)
-    if not group or len(group.members) + len(values) > 2 * LENGTH:
+    # An update may overwrite its base, in an order of its own, so nothing follows it in its group.
+    is_closed = group and group.members[-1].op in UPDATES
+    if not group or is_closed or len(group.members) + len(values) > 2 * LENGTH:
         return group, None
     indices = {i for x in values for arg in x.args if arg.op == "indexed" for i in arg.args[1:]}
     known: dict[int, int] = {}
@@ -179,7 +181,7 @@ def _fit(values: Sequence[Value], dims: Shape) -> tuple[Group | None, Shape | No
         root = arg.root
         if root.group is not group:
             continue
-        if arg.route is None or root in group.totals or root.op in UPDATES or arg in indices:
+        if arg.route is None or root in group.totals or arg in indices:
             return group, None
         if any(known.setdefault(dim, axis) != axis for dim, axis in zip(arg.route, root.axes)):
             return group, None

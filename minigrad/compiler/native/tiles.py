@@ -172,7 +172,7 @@ class _Emitter:
         return [(b + j * stride).load(self.lanes, stride, m) for j, m in zip(self.starts, masks)]
 
     def _pack(self, b: Pointer) -> None:
-        by_squares = self.b_column != 1 and self.b_terms[-1] == 1 and self.summed[-1] >= 4
+        by_squares = self.b_column != 1 and self.b_terms[-1:] == (1,) and self.summed[-1] >= 4
         with _nest(self.code, self.summed[: -1 if by_squares else None]) as k:
             source, target = b.at(k, self.b_terms), self.panel.at(k, self.panel_terms)
             if by_squares:
