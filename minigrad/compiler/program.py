@@ -10,6 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.core import Params, Primitive
+from minigrad.ops import elementwise
+
+LINE = 64  # bytes in a line of the cache. Native code overwrites only arrays that start on one
+COPIES = {elementwise.cast, elementwise.positive, elementwise.stop_gradient}
 
 
 class Var:

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.compiler.program import Op, Program, Var
+from minigrad.compiler.program import COPIES, Op, Program, Var
 from minigrad.core import Primitive, absorb
 from minigrad.ops import elementwise, shapes
 from minigrad.ops.checks import expect
 
-_COPIES = {elementwise.cast, elementwise.positive, elementwise.stop_gradient}
 _RESHAPES = {shapes.reshaped, shapes.broadcast}
 
 
@@ -62,7 +61,7 @@ class _Rewriter:
         if not alike:
             return None
         x, other = alike[0], args[-1] if alike[0] is args[0] else args[0]
-        if primitive in _COPIES or primitive in _RESHAPES:
+        if primitive in COPIES or primitive in _RESHAPES:
             return x
         if out.dtype.kind != "f":
             return None

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.compiler.program import Op, Program, Var
+from minigrad.compiler.program import LINE, Op, Program, Var
 from minigrad.compiler.script import Script
 from minigrad.compiler.trace import unboxed
 from minigrad.ops.checks import expect
@@ -23,8 +23,6 @@ NATIVE = bool(importlib.util.find_spec("llvmlite")) and not sysconfig.get_config
 )
 if NATIVE:
     from minigrad.compiler.native import Stretch, is_native
-
-ALIGNMENT = 64
 
 
 class Misfit(Exception):
@@ -42,8 +40,8 @@ def conform(x: Any, var: Var) -> Any:
 def fresh(var: Var) -> np.ndarray[Any, Any]:
     """A new array that starts on a cache line, so that no vector straddles two."""
     size = var.size * var.dtype.itemsize
-    memory = np.empty(size + ALIGNMENT, np.uint8)
-    return np.ndarray(var.shape, var.dtype.name, memory, -memory.ctypes.data % ALIGNMENT)
+    memory = np.empty(size + LINE, np.uint8)
+    return np.ndarray(var.shape, var.dtype.name, memory, -memory.ctypes.data % LINE)
 
 
 def plain(x: Any, var: Var) -> np.ndarray[Any, Any]:

@@ -11,8 +11,8 @@ import numpy as np
 
 from minigrad.compiler.native.draft import Call
 from minigrad.compiler.native.layout import Buffer
+from minigrad.compiler.program import LINE
 
-LINE = 64
 _shared: weakref.WeakValueDictionary[int, np.ndarray[Any, Any]] = weakref.WeakValueDictionary()
 
 

@@ -23,7 +23,7 @@ import numpy as np
 from minigrad.compiler.native import threads
 from minigrad.compiler.native.ir import BOOL, I32, I64, Code, Pointer, Reg
 from minigrad.compiler.native.llvm import Library, Target, host
-from minigrad.compiler.native.memory import LINE
+from minigrad.compiler.program import LINE
 
 FAILED, THRESHOLD, CALLS_LEFT, SCRATCH, SPACING, ARRAYS, PATCHES, CALLS, END = range(9)
 HEADER = 9

@@ -8,13 +8,12 @@ import numpy as np
 
 from minigrad.compiler.native.ir import BOOL, DType
 from minigrad.compiler.native.maps import MAPS, SCALAR_MAPS
-from minigrad.compiler.program import Op, Var
+from minigrad.compiler.program import COPIES, Op, Var
 from minigrad.core import Primitive, absorb
 from minigrad.ops import elementwise, indexing, reductions, shapes
 from minigrad.ops.checks import expect
 from minigrad.ops.products import Product
 
-COPIES = {elementwise.cast, elementwise.positive, elementwise.stop_gradient}
 READS = {indexing.take_at, indexing.take_copy}
 WRITES: dict[Primitive, str] = {indexing.set_at: "assign", indexing.add_at: "accumulate"}
 REDUCERS = {

@@ -17,9 +17,9 @@ from minigrad.compiler.native.body import WRITES, Access, Point, Step, pointers,
 from minigrad.compiler.native.ir import I64, Code, DType, Int, Pointer, Reg, Variable, dot, unravel
 from minigrad.compiler.native.maps import MAPS
 from minigrad.compiler.native.transposer import transpose
+from minigrad.compiler.program import LINE
 
 A, B = 0, 1
-LINE = 64
 AHEAD = 12  # rows of B that are on their way while one is packed
 
 
