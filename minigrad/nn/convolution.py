@@ -18,6 +18,7 @@ from minigrad.nn.sliding import (
     Size,
     channels_first,
     channels_last,
+    in_pieces,
     packed,
     pad,
     per_axis,
@@ -91,6 +92,19 @@ def _check(dims: int, x: Array, weight: Array, bias: Array, groups: int) -> None
     shaped(weight.shape[:1], bias=bias)
 
 
+def _filtered(images: Array, filters: Array, stride: Shape, dilation: Shape, groups: int) -> Array:
+    kernel, count, dims = filters.shape[1:-1], len(filters), len(stride)
+    if groups == 1:
+        return contract(slide(images, kernel, stride, dilation), filters, labels=_LABELS[dims])
+    if groups == count == images.shape[-1]:  # depthwise: nothing to sum over channels
+        factors = packed(filters.reshape(groups, -1).T)
+        return _weighted_sum(factors, *taps(images, kernel, stride, dilation))
+    images = images.reshape(*images.shape[:-1], groups, filters.shape[-1])
+    filters = filters.reshape(groups, -1, *filters.shape[1:])
+    y = contract(slide(images, kernel, stride, dilation), filters, labels=_GROUPED[dims])
+    return y.reshape(*y.shape[:-2], count)
+
+
 def _convolve(
     dims: int,
     x: Array,
@@ -107,19 +121,13 @@ def _convolve(
     _check(dims, x, weight, bias, groups)
     kernel = weight.shape[2:]
     stride, dilation = per_axis("stride", stride, dims), per_axis("dilation", dilation, dims)
-    images = pad(packed(images), _margins(padding, kernel, stride, dilation), padding_mode)
-    filters = channels_last(weight, dims)
-    if groups == 1:
-        y = contract(slide(images, kernel, stride, dilation), filters, labels=_LABELS[dims])
-    elif groups == len(weight) == images.shape[-1]:  # depthwise: nothing to sum over channels
-        factors = packed(filters.reshape(groups, -1).T)
-        y = _weighted_sum(factors, *taps(images, kernel, stride, dilation))
-    else:
-        images = images.reshape(*images.shape[:-1], groups, filters.shape[-1])
-        filters = filters.reshape(groups, -1, *filters.shape[1:])
-        y = contract(slide(images, kernel, stride, dilation), filters, labels=_GROUPED[dims])
-        y = y.reshape(*y.shape[:-2], len(weight))
-    return channels_first(packed(y if bias is None else y + bias), x)
+    margins, filters = _margins(padding, kernel, stride, dilation), channels_last(weight, dims)
+
+    def convolved(images: Array) -> Array:
+        y = _filtered(pad(packed(images), margins, padding_mode), filters, stride, dilation, groups)
+        return packed(y if bias is None else y + bias)
+
+    return channels_first(in_pieces(convolved, images, math.prod(kernel) // math.prod(stride)), x)
 
 
 def conv1d(

@@ -7,13 +7,13 @@ of one pixel lie side by side in memory and are worked on together.
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from minigrad.core import Array, Elementwise, apply
+from minigrad.core import Array, Elementwise, apply, mode
 from minigrad.ops.indexing import take_at
 from minigrad.ops.shapes import Shape, joined, permuted, windows
 
@@ -22,6 +22,9 @@ Size: TypeAlias = int | Sequence[int]
 
 Margins: TypeAlias = Sequence[tuple[int, int]]
 """How much to add before and after, along each axis of space."""
+
+
+PIECE = 1 << 21  # bytes
 
 
 def _pack(x: Array) -> Array:
@@ -64,6 +67,19 @@ def channels_first(y: Array, x: Array) -> Array:
     """Undo `channels_last(x)` for a result `y`."""
     y = apply(permuted, (y,), {"axes": (0, y.ndim - 1, *range(1, y.ndim - 1))})
     return y if y.ndim == x.ndim else y[0]
+
+
+def in_pieces(f: Callable[[Array], Array], images: Array, overlap: int) -> Array:
+    """`f(images)`, so few at a time that their windows stay in the cache.
+
+    Each pixel lies in about `overlap` windows. Compiled code never stores those, and takes all.
+    """
+    size = images.nbytes * max(overlap, 1)
+    if size <= 4 * PIECE or mode.get().trace:
+        return f(images)
+    step = max(1, len(images) * PIECE // size)
+    cuts = [(slice(k, k + step),) for k in range(0, len(images), step)]
+    return joined(*[f(apply(take_at, (images,), {"index": cut})) for cut in cuts], axis=0)
 
 
 def _border(x: Array, axis: int, width: int, after: bool, mode: str, fill: float) -> Array:

@@ -24,7 +24,7 @@ def floating(x: Array) -> Array:
 
 @np.errstate(over="ignore")  # far to the left e⁻ˣ = ∞, and 1 / ∞ = 0 is the right answer
 def _sigmoid(x: Array) -> Array:
-    return np.reciprocal(1 + np.exp(-floating(x)))
+    return 1 / (1 + np.exp(-floating(x)))
 
 
 def _softplus(x: Array) -> Array:

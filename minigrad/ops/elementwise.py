@@ -30,9 +30,14 @@ gate: Elementwise = Elementwise(
 """`g` where the boolean `passes` is true, and 0 elsewhere."""
 
 
+def _raised(x: Array, n: float) -> Array:
+    """xⁿ. For a small whole n, multiplying is many times as quick as NumPy's `power`."""
+    return x if n == 1 else _raised(x, n - 1) * x if n in (2, 3, 4, 5) else x**n
+
+
 def _power_base(g: Array, z: Array, x: Array, y: Array) -> Array:
     if isinstance(y, (int, float)):
-        return g * (y * (x if y == 2 else x ** (y - 1) if y else 0))
+        return g * (y * (_raised(x, y - 1) if y else 0))
     # x⁰ is flat, even at x = 0, where the formula gives 0 · ∞.
     return g * y * np.where((x == 0) & (y == 0), 1, x) ** (y - 1.0)
 

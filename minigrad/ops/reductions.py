@@ -60,12 +60,19 @@ def as_rows(x: Array, axis: Shape) -> Array:
     return x.transpose((*kept, *axis)).reshape((*(x.shape[k] for k in kept), length))
 
 
+def _is_normal(z: Array) -> bool:
+    """Are these finite, and far enough from 0 to have all of their digits?"""
+    return bool(np.all((abs(z) >= np.finfo(z.dtype).tiny) & np.isfinite(z)))
+
+
 def _product_of_others(g: Array, z: Array, x: Array, axis: Shape, keepdims: bool) -> Array:
     """∂z/∂xᵢ is the product of all other entries. The short form z / xᵢ fails at a zero."""
+    g = restore_axes(g, x, axis)
+    if type(x) is np.ndarray and _is_normal(z):
+        return absorb(g, g * (restore_axes(z, x, axis) / x))
     rows, last = as_rows(x, axis), range(x.ndim - len(axis), x.ndim)
     others = _products_before(rows) * _products_before(rows[..., ::-1])[..., ::-1]
     others = others.reshape((*rows.shape[:-1], *(x.shape[k] for k in axis)))
-    g = restore_axes(g, x, axis)
     return absorb(g, g * moveaxis(others, last, axis))
 
 

@@ -225,3 +225,20 @@ ones = np.ones
 def test_bad_input_is_named(call, message):
     with pytest.raises((ValueError, TypeError, RuntimeError), match=message):
         call()
+
+
+@pytest.mark.parametrize("groups", [1, 2, 4])
+def test_a_large_batch_is_convolved_in_pieces_to_the_same_effect(groups, monkeypatch):
+    inputs = normal(7, 4, 6, 5), normal(4, 4 // groups, 3, 3), normal(4)
+
+    def cost(x, w, b):
+        return np.sum(np.sin(nn.conv2d(x, w, b, padding=1, groups=groups)) * x)
+
+    value, grads = mg.value_and_grad(cost, (0, 1, 2))(*inputs)
+    monkeypatch.setattr(nn.sliding, "PIECE", 12_000)
+    pieces = []
+    nn.sliding.in_pieces(lambda x: pieces.append(len(x)) or x, inputs[0], 9)
+    assert len(pieces) > 1 and sum(pieces) == 7
+    again, again_grads = mg.value_and_grad(cost, (0, 1, 2))(*inputs)
+    for got, due in zip((again, *again_grads), (value, *grads), strict=True):
+        np.testing.assert_allclose(got, due, rtol=1e-10, atol=1e-12)
