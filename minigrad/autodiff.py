@@ -11,10 +11,20 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from minigrad.core import Array, Box, Elementwise, Params, Primitive, Spec, may_have_nan, mode
+from minigrad.core import (
+    Array,
+    Box,
+    Elementwise,
+    Params,
+    Primitive,
+    Shape,
+    Spec,
+    may_have_nan,
+    mode,
+)
+from minigrad.ops.elementwise import conjugated
 from minigrad.ops.indexing import Overwrite, Patch, Scratch, Update, add_at, dense
 from minigrad.ops.reductions import summed
-from minigrad.ops.shapes import Shape
 
 SMALL = 64
 """Arrays of up to this many entries outlive `backward()`, so that they can still be drawn."""
@@ -203,7 +213,7 @@ def gradients(seeds: dict[Node, Array]) -> dict[Node, Array]:
     for node, g in seeds.items():
         careful = careful or isinstance(g, Box) or isinstance(node.value, Box)
         # Rules are plain transposes. For complex numbers, descent needs the conjugate.
-        seeds[node] = conjugate(g)
+        seeds[node] = conjugated(g)
     grads = backpropagate(seeds, careful, watcher.backward if watcher else None)
     if not careful and may_have_nan(*[g for node, g in grads.items() if not node.op]):
         grads = backpropagate(seeds, careful=True)
@@ -213,19 +223,18 @@ def gradients(seeds: dict[Node, Array]) -> dict[Node, Array]:
     return grads
 
 
-def conjugate(g: Array) -> Array:
-    """The complex conjugate, at no cost for real numbers."""
-    return np.conjugate(g) if g.dtype.kind == "c" else g
+def ancestors(*nodes: Node, whole: bool = False) -> Iterator[Node]:
+    """Some nodes and all that a backward pass from them would reach, each once.
 
-
-def ancestors(*nodes: Node) -> Iterator[Node]:
-    """Some nodes and all that a backward pass from them would reach, each once."""
+    The `whole` graph also has the constants, and what lies behind released nodes.
+    """
     stack, seen = list(nodes), set(nodes)
     while stack:
         yield (node := stack.pop())
-        fresh = {p for p in node.parents if p and p not in seen} if not node.released else ()
-        seen.update(fresh)
-        stack.extend(fresh)
+        for parent in node.parents if whole or not node.released else ():
+            if parent is not None and (whole or parent) and parent not in seen:
+                seen.add(parent)
+                stack.append(parent)
 
 
 def is_live(node: Node | None) -> bool:

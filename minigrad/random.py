@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core import Array, operand
+from minigrad.core import Array, Shape, operand
 from minigrad.ops.checks import require
-from minigrad.ops.shapes import Shape, as_shape
+from minigrad.ops.shapes import as_shape
 from minigrad.tensor import Tensor, detached
 
 __all__ = [

@@ -61,11 +61,6 @@ class Op(NamedTuple):
     params: Params
     out: Var
 
-    @property
-    def is_effectful(self) -> bool:
-        """Does it act on the world (it talks to other processes, say), so that it must run?"""
-        return getattr(self.primitive, "effectful", False)
-
 
 @dataclass
 class Program:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff import Node
+from minigrad.autodiff import Node, ancestors
 from minigrad.compiler.arguments import Arguments, mapped
 from minigrad.compiler.floats import FloatTrace
 from minigrad.compiler.guards import Guard, Guards, Origin
@@ -71,7 +71,7 @@ class Recording:
                 self.settling = guard.settles
                 reason = f"a change to `{guard.origin.name}` (keep what changes in a tensor)"
                 trace.abandon(reason, guards.origin_of(guard.origin))
-        self.can_undo = trace.open and not any(op.is_effectful for op in trace.ops)
+        self.can_undo = trace.open and not any(op.primitive.effectful for op in trace.ops)
 
     def replay(self) -> Replay:
         return self.assembler.assemble([guard.flag for guard in self.flags])
@@ -122,7 +122,7 @@ class Recording:
         if self.trace.owns(x):
             return x.value.copy() if type(x.value) is np.ndarray else self.trace.real(x)
         if isinstance(x, Tensor) and x.level is TAPE:
-            self._unbox([x, *_graph(x.node)])
+            self._unbox([x] if x.node is None else [x, *ancestors(x.node, whole=True)])
         return x
 
     def _unbox(self, objects: Iterable[Any]) -> None:
@@ -133,15 +133,6 @@ class Recording:
                 x.args = [unboxed(arg) for arg in x.args]
             elif type(x) is Tensor and self.trace.owns(value := getattr(x, "value", None)):
                 x.value = np.asarray(unboxed(value)) if x.version else unboxed(value)
-
-
-def _graph(node: Node | None) -> set[Node]:
-    found, stack = set(), [node]
-    while stack:
-        if (node := stack.pop()) is not None and node not in found:
-            found.add(node)
-            stack += node.parents
-    return found
 
 
 def _line(error: BaseException) -> Place | None:

@@ -27,7 +27,7 @@ def simplify(program: Program) -> Program:
 def _alive(ops: list[Op], outputs: list[Var]) -> list[Op]:
     needed, kept = set(outputs), []
     for op in reversed(ops):
-        if op.out in needed or op.primitive is expect or op.is_effectful or _may_raise(op):
+        if op.out in needed or op.primitive is expect or op.primitive.effectful or _may_raise(op):
             needed.update(op.args)
             kept.append(op)
     return kept[::-1]
@@ -51,7 +51,7 @@ class _Rewriter:
         if shortcut := self._shortcut(op):
             return shortcut
         key = (op.primitive, op.args, *map(_frozen, op.params.items()))
-        if op.is_effectful or key not in self.known:
+        if op.primitive.effectful or key not in self.known:
             self.known[key], self.made[op.out] = op.out, op
         return self.known[key]
 

@@ -74,7 +74,7 @@ def partition(ops: Sequence[Op]) -> list[Op | list[Op]]:
             if any(x in after for x in op.args):
                 flush()
             stretch[op.out] = op
-        elif op.is_effectful or any(x in stretch or x in after for x in op.args):
+        elif op.primitive.effectful or any(x in stretch or x in after for x in op.args):
             after[op.out] = op
         else:
             steps.append(op)

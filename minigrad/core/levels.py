@@ -19,6 +19,9 @@ import numpy as np
 Array: TypeAlias = Any
 """A NumPy array or scalar, a Python number, or a box around one. Rules work on all alike."""
 
+Arrays: TypeAlias = Sequence[Array]
+Shape: TypeAlias = tuple[int, ...]
+
 _ranks = itertools.count(1)
 
 
@@ -47,7 +50,7 @@ class Level:
         """Apply a primitive to arguments, none of which has a higher level than this."""
         raise NotImplementedError
 
-    def shape(self, box: Box) -> tuple[int, ...]:
+    def shape(self, box: Box) -> Shape:
         """The shape that the box shows, which at most levels is its payload's."""
         return read(box).shape  # type: ignore[no-any-return]
 
@@ -93,7 +96,7 @@ class Box:
 class Spec(NamedTuple):
     """What remains of an array whose numbers are not needed."""
 
-    shape: tuple[int, ...]
+    shape: Shape
     dtype: np.dtype[Any]
 
     @property
@@ -205,12 +208,14 @@ def asarray(x: Any) -> Array:
         raise TypeError("a masked array would lose its mask here; use np.where, or x.filled(...)")
     if isinstance(x, np.ndarray) and x.dtype.hasobject:
         x = x.tolist()
-    if _holds_box(x):
+    if holds_box(x):
         return x if isinstance(x, Box) else np.stack([asarray(item) for item in x])
     if (array := np.asarray(x)).dtype.hasobject:
         raise TypeError(f"expected an array of numbers, but got {type(x).__name__}")
     return array
 
 
-def _holds_box(x: Any) -> bool:
-    return any(map(_holds_box, x)) if isinstance(x, list | tuple) else isinstance(x, Box)
+def holds_box(x: Any) -> bool:
+    """Is this a box, or are there any in these nested lists, tuples or arrays of objects?"""
+    x = x.tolist() if isinstance(x, np.ndarray) and x.dtype.hasobject else x
+    return any(map(holds_box, x)) if isinstance(x, list | tuple) else isinstance(x, Box)

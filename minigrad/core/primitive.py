@@ -14,10 +14,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy import ndarray
 
-from minigrad.core.levels import Array, Box, Level, operand
+from minigrad.core.levels import Array, Arrays, Box, Level, operand
 
 Params: TypeAlias = dict[str, Any]
 Rule: TypeAlias = Callable[..., Array]
+Wanted: TypeAlias = Sequence[object]
+"""For each argument, something true if its gradient is needed."""
 
 
 def apply(op: Primitive, args: Sequence[Array], params: Params) -> Array:
@@ -45,6 +47,7 @@ class Primitive:
     """
 
     saves = True  # do the rules need the numbers of the arguments, or only their shapes?
+    effectful = False  # does it act on the world, so that it must run even if its result is unused?
     differentiable = False  # unless it has rules, or its class has a `vjp` of its own and says so
 
     def __init__(
@@ -71,14 +74,8 @@ class Primitive:
         return apply(self, args, params)
 
     def vjp(
-        self,
-        g: Array,
-        out: Array,
-        args: Sequence[Array],
-        params: Params,
-        wanted: Sequence[object],
-        careful: bool,
-    ) -> Sequence[Array]:
+        self, g: Array, out: Array, args: Arrays, params: Params, wanted: Wanted, careful: bool
+    ) -> Arrays:
         """The gradient of each wanted argument; None stands for zero.
 
         When `careful`, a zero in `g` contributes zero even against an infinite or NaN partial.
@@ -111,14 +108,8 @@ class Elementwise(Primitive):
         return apply(self, [operand(x) for x in args], params)
 
     def vjp(
-        self,
-        g: Array,
-        out: Array,
-        args: Sequence[Array],
-        params: Params,
-        wanted: Sequence[object],
-        careful: bool,
-    ) -> Sequence[Array]:
+        self, g: Array, out: Array, args: Arrays, params: Params, wanted: Wanted, careful: bool
+    ) -> Arrays:
         parts: Sequence[Array]
         rules = self.rules
         # The commonest cases are written out, since a loop would double their cost.
@@ -184,3 +175,8 @@ absorb = Elementwise(
 Only those entries are replaced. To zero all entries with g = 0 would lose the second derivative
 wherever a residual happens to vanish.
 """
+
+
+def times(g: Array, partial: Array, careful: bool = True) -> Array:
+    """g · partial. When `careful`, a zero in g wins against ∞ and NaN."""
+    return absorb(g, g * partial) if careful else g * partial

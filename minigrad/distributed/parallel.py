@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.autodiff import fit_dtype
 from minigrad.core import Array, Spec, asarray
 from minigrad.distributed.world import all_reduce, world
 from minigrad.ops.checks import require
+from minigrad.ops.shapes import end_to_end
 from minigrad.optim.base import Optimizer, Pooled, misfits
 from minigrad.optim.batching import Block, Rows
 from minigrad.optim.clipping import POOLED_BY, gradients_of
@@ -119,14 +121,13 @@ class DataParallel(Optimizer):
         message = np.concatenate([weight * x.reshape(-1).astype(dtype, copy=False) for x in parts])
         sums = all_reduce(message)
 
-        total = _like(sums[0], Spec((), np.finfo(dtype).dtype))
-        scale, start = 1 / np.where(total == 0, 1, total), 2 + len(parameters)
-        gradients = {}
-        for w in parameters:
-            gradients[w] = _like(scale * sums[start : start + w.size], w)
-            start += w.size
-        used = {w: sums[2 + k] != 0 for k, w in enumerate(parameters) if w not in mine}
-        return Pooled(gradients, _like(scale * sums[1], total), total, used)
+        total, cost, users, *totals = (sums[span] for span in end_to_end(x.size for x in parts))
+
+        total = _like(total, Spec((), np.finfo(dtype).dtype))
+        scale = 1 / np.where(total == 0, 1, total)
+        gradients = {w: _like(scale * g, w) for w, g in zip(parameters, totals)}
+        used = {w: users[k] != 0 for k, w in enumerate(parameters) if w not in mine}
+        return Pooled(gradients, _like(scale * cost, total), total, used)
 
     def advance(self, pooled: Pooled) -> None:
         # A parameter that no rank used must not move, and a compiled step cannot ask `if`.
@@ -145,5 +146,4 @@ class DataParallel(Optimizer):
 
 
 def _like(x: Array, model: Any) -> Array:
-    x = x.real if x.dtype.kind == "c" and model.dtype.kind != "c" else x
-    return x.reshape(model.shape).astype(model.dtype, copy=False)
+    return fit_dtype(x.reshape(model.shape), model)

@@ -116,7 +116,7 @@ def _leave() -> None:
 
 
 all_reduce = Primitive("all_reduce", lambda x: world().total(x))
-all_reduce.effectful = True  # type: ignore[attr-defined]
+all_reduce.effectful = True
 
 
 def rank() -> int:

@@ -5,13 +5,11 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Sequence
 from typing import Any
 
-from minigrad.core import Array, Params, Primitive, asarray
+from minigrad.core import Array, Arrays, Params, Primitive, Shape, Wanted, asarray, times
 from minigrad.nn import init
 from minigrad.nn.arguments import like, one_of, optional, positive, shaped
-from minigrad.nn.fused import times
 from minigrad.nn.module import Module
 from minigrad.nn.sliding import (
     Margins,
@@ -28,7 +26,7 @@ from minigrad.nn.sliding import (
 )
 from minigrad.ops.products import contract
 from minigrad.ops.reductions import summed
-from minigrad.ops.shapes import Shape, stack
+from minigrad.ops.shapes import stack
 from minigrad.tensor import as_tensor
 
 # n: image; i, j: a window's place; u, v: a place in it; g: group; c: channel; f: filter
@@ -46,14 +44,8 @@ class _WeightedSum(Primitive):
     differentiable = True
 
     def vjp(
-        self,
-        g: Array,
-        out: Array,
-        args: Sequence[Array],
-        params: Params,
-        wanted: Sequence[object],
-        careful: bool,
-    ) -> Sequence[Array]:
+        self, g: Array, out: Array, args: Arrays, params: Params, wanted: Wanted, careful: bool
+    ) -> Arrays:
         factors, *places = args
         pixels = tuple(range(g.ndim - 1))
         sums = (summed(times(g, x, careful), axis=pixels, keepdims=False) for x in places)

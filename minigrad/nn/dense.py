@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.lib.array_utils import normalize_axis_index
 
-from minigrad.core import Array, Params, Primitive, apply, asarray, innermost
+from minigrad.core import Array, Arrays, Params, Primitive, Shape, Wanted, apply, asarray, innermost
 from minigrad.nn import init
 from minigrad.nn.arguments import like, positive
 from minigrad.nn.module import Module, Parameter
@@ -21,8 +20,7 @@ from minigrad.ops.elementwise import stop_gradient, where
 from minigrad.ops.indexing import getitem
 from minigrad.ops.products import Labels, Product, contract
 from minigrad.ops.reductions import summed
-from minigrad.ops.shapes import Shape
-from minigrad.transforms.forward import Arrays, push
+from minigrad.transforms.forward import push
 
 
 @lru_cache
@@ -58,14 +56,8 @@ class _Affine(Primitive):
     differentiable = True
 
     def vjp(
-        self,
-        g: Array,
-        out: Array,
-        args: Sequence[Array],
-        params: Params,
-        wanted: Sequence[object],
-        careful: bool,
-    ) -> Sequence[Array]:
+        self, g: Array, out: Array, args: Arrays, params: Params, wanted: Wanted, careful: bool
+    ) -> Arrays:
         x, w = args[0], args[1]
         if g.ndim == 2 and not careful:
             parts = [g.dot(w) if wanted[0] else None, g.T.dot(x) if wanted[1] else None]

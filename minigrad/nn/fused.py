@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-from minigrad.core import Array, Params, Primitive, absorb
+from minigrad.core import Array, Arrays, Params, Primitive, Wanted
 
 
 class Fused(Primitive):
@@ -14,20 +14,9 @@ class Fused(Primitive):
         super().__init__(name, impl, *rules, transparent=True)
 
     def vjp(
-        self,
-        g: Array,
-        out: Array,
-        args: Sequence[Array],
-        params: Params,
-        wanted: Sequence[object],
-        careful: bool,
-    ) -> Sequence[Array]:
+        self, g: Array, out: Array, args: Arrays, params: Params, wanted: Wanted, careful: bool
+    ) -> Arrays:
         return [
             rule(careful, g, out, *args, **params) if want and rule else None
             for rule, want in zip(self.rules, wanted)
         ]
-
-
-def times(g: Array, partial: Array, careful: bool) -> Array:
-    """g · partial. When `careful`, a zero in g wins against ∞ and NaN."""
-    return absorb(g, g * partial) if careful else g * partial

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from minigrad.core import Array, absorb, apply, asarray, innermost, mode
+from minigrad.core import Array, Shape, apply, asarray, innermost, mode, times
 from minigrad.nn.arguments import fraction, like, one_of, shaped
-from minigrad.nn.fused import Fused, times
+from minigrad.nn.fused import Fused
 from minigrad.ops.activations import log_normalized, normalized, sigmoid, softplus
 from minigrad.ops.checks import require
 from minigrad.ops.elementwise import gate, where
 from minigrad.ops.kernels import LARGE, within
 from minigrad.ops.reductions import restore_axes, summed
-from minigrad.ops.shapes import Shape
 from minigrad.tensor import detached
 
 
@@ -132,7 +131,7 @@ def smooth_l1_loss(
 def _expectation(p: Array, surprise: Array) -> Array:
     """p · surprise, where what never happens costs nothing even if its surprise is infinite."""
     with np.errstate(invalid="ignore"):
-        return absorb(p, p * surprise)
+        return times(p, surprise)
 
 
 def _check_probabilities(p: Array) -> None:

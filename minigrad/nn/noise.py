@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from minigrad import random
-from minigrad.core import Array, asarray
+from minigrad.core import Array, Shape, asarray
 from minigrad.nn.arguments import fraction
 from minigrad.nn.module import Module
 from minigrad.ops.activations import floating
 from minigrad.ops.elementwise import gate
-from minigrad.ops.shapes import Shape
 
 
 def _drop(x: Array, p: float, training: bool, draws: Shape) -> Array:

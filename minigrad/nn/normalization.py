@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core import Array, Box, asarray
+from minigrad.core import Array, Box, Shape, asarray, times
 from minigrad.nn import init
 from minigrad.nn.arguments import like, optional, positive, shaped
-from minigrad.nn.fused import Fused, times
+from minigrad.nn.fused import Fused
 from minigrad.nn.module import Module
 from minigrad.ops.activations import floating
 from minigrad.ops.reductions import summed
-from minigrad.ops.shapes import Shape, as_shape
+from minigrad.ops.shapes import as_shape
 from minigrad.tensor import Tensor, detached
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.core import Array, apply, asarray
+from minigrad.core import Array, Shape, apply, asarray
 from minigrad.nn.module import Module
 from minigrad.nn.sliding import (
     Size,
@@ -21,7 +21,7 @@ from minigrad.nn.sliding import (
 )
 from minigrad.ops.activations import floating
 from minigrad.ops.reductions import largest, summed
-from minigrad.ops.shapes import Shape, permuted
+from minigrad.ops.shapes import permuted
 
 
 class _Pool(NamedTuple):

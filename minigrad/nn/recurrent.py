@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from minigrad.core import Array, apply
+from minigrad.core import Array, Shape, apply
 from minigrad.nn import init
 from minigrad.nn.arguments import fraction, like, one_of, positive, shaped
 from minigrad.nn.dense import linear
@@ -20,7 +20,7 @@ from minigrad.nn.noise import dropout
 from minigrad.ops.activations import relu, sigmoid
 from minigrad.ops.elementwise import tanh
 from minigrad.ops.indexing import take_at
-from minigrad.ops.shapes import Shape, concatenate, stack
+from minigrad.ops.shapes import concatenate, stack
 
 State: TypeAlias = tuple[Array, ...]
 

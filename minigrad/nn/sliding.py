@@ -13,9 +13,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from minigrad.core import Array, Elementwise, apply, mode
+from minigrad.core import Array, Elementwise, Shape, apply, mode
 from minigrad.ops.indexing import take_at
-from minigrad.ops.shapes import Shape, joined, permuted, windows
+from minigrad.ops.shapes import joined, permuted, windows
 
 Size: TypeAlias = int | Sequence[int]
 """One number for all axes of space, or one for each."""

@@ -9,11 +9,20 @@ import math
 
 import numpy as np
 
-from minigrad.core import Array, Elementwise, Primitive, absorb, asarray, operation, register
+from minigrad.core import (
+    Array,
+    Elementwise,
+    Primitive,
+    Shape,
+    asarray,
+    operation,
+    register,
+    times,
+)
 from minigrad.ops.elementwise import gate
 from minigrad.ops.kernels import within
 from minigrad.ops.reductions import largest, restore_axes, summed
-from minigrad.ops.shapes import Axes, Shape, as_axes
+from minigrad.ops.shapes import Axes, as_axes
 
 
 def floating(x: Array) -> Array:
@@ -74,20 +83,16 @@ def _logsumexp(x: Array, axis: Shape, keepdims: bool) -> Array:
     return z if keepdims else z.squeeze(axis)[()]
 
 
-def _times(g: Array, partial: Array) -> Array:
-    return absorb(g, g * partial)
-
-
 def _softmax_rule(g: Array, z: Array, x: Array, axis: Shape) -> Array:
-    return _times(g - _total(_times(g, z), axis), z)
+    return times(g - _total(times(g, z), axis), z)
 
 
 def _log_softmax_rule(g: Array, z: Array, x: Array, axis: Shape) -> Array:
-    return g - _times(_total(g, axis), np.exp(z))
+    return g - times(_total(g, axis), np.exp(z))
 
 
 def _logsumexp_rule(g: Array, z: Array, x: Array, axis: Shape, keepdims: bool) -> Array:
-    return _times(restore_axes(g, x, axis), normalized(x, axis=axis))
+    return times(restore_axes(g, x, axis), normalized(x, axis=axis))
 
 
 normalized = Primitive("softmax", _softmax, _softmax_rule, transparent=True)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.core import Array, Primitive, apply, asarray
+from minigrad.core import Array, Primitive, Shape, apply, asarray
 from minigrad.ops.batching import batch_size, with_rank
 from minigrad.ops.indexing import ARRAY, Template, add_at, join_index, set_at, take_at, take_copy
-from minigrad.ops.shapes import Shape, inverse_permutation
+from minigrad.ops.shapes import hollow, inverse_permutation
 
 ALL = slice(None)
 
@@ -27,7 +27,7 @@ class Plan(NamedTuple):
 def _result_shape(shape: Shape, arrays: Sequence[Array], mapped: Any, index: Template) -> Shape:
     """What one member's index selects. NumPy also checks here that the index suits one member."""
     blanks = [np.zeros(a.shape[m:], np.intp) for a, m in zip(arrays, mapped)]
-    return np.shape(np.empty(shape, dtype=[])[join_index(index, blanks)])
+    return tuple(np.shape(hollow(shape)[join_index(index, blanks)]))
 
 
 def _advanced_axes(ndim: int, arrays: Sequence[Array], mapped: Any, index: Template) -> range:

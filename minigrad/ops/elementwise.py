@@ -7,8 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core import Array, Elementwise, asarray, concrete, layout, operation, register
-from minigrad.core.primitive import Rule, may_have_nan
+from minigrad.core import (
+    Array,
+    Elementwise,
+    Rule,
+    asarray,
+    concrete,
+    layout,
+    may_have_nan,
+    operation,
+    register,
+)
 
 
 def ufunc(function: np.ufunc, *rules: Rule | None, bounded: bool = False) -> Elementwise:
@@ -195,3 +204,8 @@ def copy(a: Array, order: str = "K") -> Array:
     if order == "C" and not layout(a).flags.c_contiguous:
         return copy(a.reshape(-1)).reshape(a.shape)
     return cast(a, dtype=a.dtype)
+
+
+def conjugated(x: Array) -> Array:
+    """The complex conjugate, at no cost for real numbers."""
+    return np.conjugate(x) if x.dtype.kind == "c" else x

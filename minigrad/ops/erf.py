@@ -58,9 +58,9 @@ def _erf(x: Array) -> Array:
     return np.where(t < 1, x * _polynomial(t, _NEAR), np.sign(x) * (1 - tail))[()]
 
 
-def _erf_rule(g: Array, z: Array, x: Array) -> Array:
-    return g * (2 / math.sqrt(math.pi) * np.exp(-x * x))
+def erf_slope(x: Array) -> Array:
+    return 2 / math.sqrt(math.pi) * np.exp(-x * x)
 
 
-erf = register("erf", Elementwise("erf", _erf, _erf_rule, transparent=True))
+erf = register("erf", Elementwise("erf", _erf, lambda g, z, x: g * erf_slope(x), transparent=True))
 """2/√π ∫₀ˣ exp(−t²) dt."""

@@ -13,8 +13,20 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 import minigrad.ops.kernels as kernels
-from minigrad.core import Array, Box, Linear, Params, Rearranging, asarray, concrete, operand
+from minigrad.core import (
+    Array,
+    Arrays,
+    Box,
+    Linear,
+    Params,
+    Rearranging,
+    Wanted,
+    asarray,
+    concrete,
+    operand,
+)
 from minigrad.ops.elementwise import astype, gate, where
+from minigrad.ops.shapes import hollow
 
 ARRAY = "array"
 Template: TypeAlias = tuple[Any, ...]
@@ -71,7 +83,7 @@ def _parse(x: Array, index: Any) -> tuple[Template, list[Array]]:
         # Positions have forgotten their mask's shape, so let NumPy check it.
         raw = [concrete(asarray(k), "a mask") if m else k for k, m in zip(items, masks)]
         blank = [np.zeros(k.level.shape(k), np.intp) if isinstance(k, Box) else k for k in raw]
-        np.empty(x.shape, dtype=[])[tuple(blank)]
+        hollow(x.shape)[tuple(blank)]
     return template, arrays
 
 
@@ -149,14 +161,8 @@ class Overwrite(Update):
     """Assignment. Its rule alone takes `g` as scratch, and clears the overwritten places."""
 
     def vjp(
-        self,
-        g: Array,
-        out: Array,
-        args: Sequence[Array],
-        params: Params,
-        wanted: Sequence[object],
-        careful: bool,
-    ) -> Sequence[Array]:
+        self, g: Array, out: Array, args: Arrays, params: Params, wanted: Wanted, careful: bool
+    ) -> Arrays:
         x, _, *arrays = args
         index = params["index"]
         scratch = g if type(g) is Scratch else Scratch(g, x)

@@ -16,16 +16,9 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import FunctionType, ModuleType
 from typing import Any
 
-import numpy as np
-
-from minigrad.core import Box
+from minigrad.core import holds_box
 
 Function = Callable[..., Any]
-
-
-def _has_box(x: Any) -> bool:
-    x = x.tolist() if isinstance(x, np.ndarray) and x.dtype.hasobject else x
-    return any(map(_has_box, x)) if type(x) in (list, tuple) else isinstance(x, Box)
 
 
 def _forward(*args: Any, _minigrad: Function, **kwargs: Any) -> Any:
@@ -40,7 +33,7 @@ def _redirect(function: Any, operation: Function) -> None:
     original.__kwdefaults__ = function.__kwdefaults__
 
     def dispatch(*args: Any, **kwargs: Any) -> Any:
-        return (operation if _has_box((*args, *kwargs.values())) else original)(*args, **kwargs)
+        return (operation if holds_box((*args, *kwargs.values())) else original)(*args, **kwargs)
 
     vars(function)["__signature__"] = inspect.signature(function)
     function.__kwdefaults__ = {**(function.__kwdefaults__ or {}), "_minigrad": dispatch}

@@ -12,9 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core import Array
+from minigrad.core import Array, Shape
 
-Shape = tuple[int, ...]
 Layout = tuple[Shape, Shape]  # the axes to transpose to, and then the shape to reshape to
 SHORT_ROW = 128
 FEW_ROWS = 64

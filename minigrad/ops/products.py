@@ -10,8 +10,19 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import minigrad.ops.kernels as kernels
-from minigrad.core import Array, Params, Primitive, apply, asarray, may_have_nan, operand, operation
-from minigrad.ops.shapes import Shape
+from minigrad.core import (
+    Array,
+    Arrays,
+    Params,
+    Primitive,
+    Shape,
+    Wanted,
+    apply,
+    asarray,
+    may_have_nan,
+    operand,
+    operation,
+)
 
 Labels: TypeAlias = tuple[Sequence[Any], Sequence[Any], Sequence[Any]]
 """A label for each axis of a, b and the result, as in einsum: ("ij", "jk", "ik").
@@ -35,14 +46,8 @@ class Product(Primitive):
         self.labels = labels
 
     def vjp(
-        self,
-        g: Array,
-        out: Array,
-        args: Sequence[Array],
-        params: Params,
-        wanted: Sequence[object],
-        careful: bool,
-    ) -> Sequence[Array]:
+        self, g: Array, out: Array, args: Arrays, params: Params, wanted: Wanted, careful: bool
+    ) -> Arrays:
         a, b = args
         la, lb, lz = self.labels(a.shape, b.shape, **params)
         times = _contract if type(g) is type(a) is type(b) is np.ndarray else contract

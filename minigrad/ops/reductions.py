@@ -10,20 +10,11 @@ from typing import Any
 import numpy as np
 
 import minigrad.ops.kernels as kernels
-from minigrad.core import Array, Linear, Primitive, absorb, apply, asarray, operation
+from minigrad.core import Array, Linear, Primitive, Shape, apply, asarray, operation, times
 from minigrad.ops.batching import along_axes
 from minigrad.ops.elementwise import astype, gate, stop_gradient
 from minigrad.ops.elementwise import where as select_where
-from minigrad.ops.shapes import (
-    Axes,
-    Shape,
-    as_axes,
-    broadcast,
-    broadcast_to,
-    concatenate,
-    moveaxis,
-    ravel,
-)
+from minigrad.ops.shapes import Axes, as_axes, broadcast, broadcast_to, concatenate, moveaxis, ravel
 
 
 def restore_axes(y: Array, x: Array, axis: Shape) -> Array:
@@ -69,11 +60,11 @@ def _product_of_others(g: Array, z: Array, x: Array, axis: Shape, keepdims: bool
     """∂z/∂xᵢ is the product of all other entries. The short form z / xᵢ fails at a zero."""
     g = restore_axes(g, x, axis)
     if type(x) is np.ndarray and _is_normal(z):
-        return absorb(g, g * (restore_axes(z, x, axis) / x))
+        return times(g, restore_axes(z, x, axis) / x)
     rows, last = as_rows(x, axis), range(x.ndim - len(axis), x.ndim)
     others = _products_before(rows) * _products_before(rows[..., ::-1])[..., ::-1]
     others = others.reshape((*rows.shape[:-1], *(x.shape[k] for k in axis)))
-    return absorb(g, g * moveaxis(others, last, axis))
+    return times(g, moveaxis(others, last, axis))
 
 
 def _running_product_rule(g: Array, z: Array, x: Array, axis: int) -> Array:
@@ -82,9 +73,9 @@ def _running_product_rule(g: Array, z: Array, x: Array, axis: int) -> Array:
     factor, reach = _shifted(x, -1, fill=0), 1
     while reach < x.shape[-1]:
         later = _shifted(r, -reach, fill=0)
-        r = r + absorb(later, later * factor)
+        r = r + times(later, factor)
         factor, reach = factor * _shifted(factor, -reach, fill=0), 2 * reach
-    return moveaxis(absorb(r, r * _products_before(x)), -1, axis)
+    return moveaxis(times(r, _products_before(x)), -1, axis)
 
 
 def _running_sum_rule(g: Array, z: Array, x: Array, axis: int) -> Array:

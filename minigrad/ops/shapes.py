@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -13,11 +13,10 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import as_strided
 
 import minigrad.ops.kernels as kernels
-from minigrad.core import Array, Linear, Rearranging, apply, asarray, layout, operation
+from minigrad.core import Array, Linear, Rearranging, Shape, apply, asarray, layout, operation
 from minigrad.ops.batching import along_axes, with_rank
 from minigrad.ops.elementwise import astype, copy
 
-Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = int | Sequence[int] | None
 
 
@@ -35,6 +34,17 @@ def as_axes(axis: Axes, ndim: int) -> Shape:
     return tuple(sorted(normalize_axis_tuple(as_shape(axis), ndim)))
 
 
+def hollow(shape: Any) -> Array:
+    """An array that takes no memory, on which NumPy can check an index or work out a shape."""
+    return np.empty(shape, dtype=[])
+
+
+def end_to_end(lengths: Iterable[int]) -> list[slice]:
+    """Where things of these lengths lie when they are joined."""
+    edges = itertools.accumulate(lengths, initial=0)
+    return list(itertools.starmap(slice, itertools.pairwise(edges)))
+
+
 @lru_cache(maxsize=256)
 def inverse_permutation(axes: Shape) -> Shape:
     """The order of axes that undoes a transposition."""
@@ -42,8 +52,8 @@ def inverse_permutation(axes: Shape) -> Shape:
 
 
 def _split(g: Array, out: Array, *parts: Array, axis: int) -> list[Array]:
-    edges = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
-    return [g[(slice(None),) * axis + (slice(*ends),)] for ends in itertools.pairwise(edges)]
+    spans = end_to_end(part.shape[axis] for part in parts)
+    return [g[(slice(None),) * axis + (span,)] for span in spans]
 
 
 def _roll(x: Array, by: int, axis: int) -> Array:
@@ -78,7 +88,7 @@ def _overlap_add(x: Array, axis: int, length: int, step: int, dilation: int) -> 
 
 def _reshape_batch(op: Linear, args: Sequence[Array], mapped: Any, shape: Shape) -> Array:
     (x,) = args
-    return op(x, shape=(len(x), *np.empty(x.shape[1:], dtype=[]).reshape(shape).shape))
+    return op(x, shape=(len(x), *hollow(x.shape[1:]).reshape(shape).shape))
 
 
 def _broadcast_batch(op: Linear, args: Sequence[Array], mapped: Any, shape: Shape) -> Array:
@@ -182,19 +192,14 @@ def moveaxis(a: Array, source: Any, destination: Any) -> Array:
 def expand_dims(a: Array, axis: int | Sequence[int]) -> Array:
     """Insert axes of length 1."""
     a = asarray(a)
-    return reshaped(a, shape=np.expand_dims(_hollow(a), as_shape(axis)).shape)
+    return reshaped(a, shape=np.expand_dims(hollow(a.shape), as_shape(axis)).shape)
 
 
 @operation(np.squeeze, view=True)
 def squeeze(a: Array, axis: Any = None) -> Array:
     """Remove axes of length 1."""
     a = asarray(a)
-    return reshaped(a, shape=_hollow(a).squeeze(axis).shape)
-
-
-def _hollow(a: Array) -> Array:
-    """An array of this shape that takes no memory, on which NumPy can work out a new shape."""
-    return np.empty(a.shape, dtype=[])
+    return reshaped(a, shape=hollow(a.shape).squeeze(axis).shape)
 
 
 @operation(np.broadcast_to, view=True)
@@ -220,5 +225,5 @@ def stack(arrays: Sequence[Array], axis: int = 0, *, dtype: Any = None) -> Array
     parts = [asarray(a) for a in arrays]
     if len(shapes := {part.shape for part in parts}) != 1:
         raise ValueError(f"stack needs arrays of one shape, but got {sorted(shapes)}")
-    shape = np.expand_dims(_hollow(parts[0]), axis).shape
+    shape = np.expand_dims(hollow(parts[0].shape), axis).shape
     return concatenate([apply(reshaped, (x,), {"shape": shape}) for x in parts], axis, dtype=dtype)

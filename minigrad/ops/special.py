@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core import OPERATIONS, Array, Elementwise, operand, operation, register
-from minigrad.core.primitive import Rule
+from minigrad.core import OPERATIONS, Array, Elementwise, Rule, operand, operation, register
 from minigrad.ops import activations
 from minigrad.ops.activations import floating, sigmoid
 from minigrad.ops.checks import require
 from minigrad.ops.elementwise import stop_gradient
+from minigrad.ops.erf import erf, erf_slope
 from minigrad.ops.interception import intercept
 from minigrad.ops.routines.common import unsupported
 from minigrad.ops.shapes import Axes
@@ -100,10 +100,6 @@ def multigammaln(a: Array, d: int) -> Array:
 # The error function and the normal distribution
 
 
-def _erf_slope(x: Array) -> Array:
-    return np.exp(-x * x) / HALF_ROOT_PI
-
-
 def _normal_density(x: Array) -> Array:
     return np.exp(-x * x / 2) / ROOT_TWO_PI
 
@@ -118,11 +114,11 @@ def _log_ndtr_rule(g: Array, z: Array, x: Array) -> Array:
 
 erfcx = special("erfcx", lambda g, z, x: g * (2 * x * z - 1 / HALF_ROOT_PI))
 ndtr = special("ndtr", lambda g, z, x: g * _normal_density(x))
-special("erf", lambda g, z, x: g * _erf_slope(x))
-special("erfc", lambda g, z, x: -g * _erf_slope(x))
+special("erf", *erf.rules)
+special("erfc", lambda g, z, x: -g * erf_slope(x))
 special("erfi", lambda g, z, x: g * np.exp(x * x) / HALF_ROOT_PI)
-special("erfinv", lambda g, z, x: g / _erf_slope(z))
-special("erfcinv", lambda g, z, x: -g / _erf_slope(z))
+special("erfinv", lambda g, z, x: g / erf_slope(z))
+special("erfcinv", lambda g, z, x: -g / erf_slope(z))
 special("dawsn", lambda g, z, x: g * (1 - 2 * x * z))
 special("wofz", lambda g, z, x: g * (1j / HALF_ROOT_PI - 2 * x * z))
 special("log_ndtr", _log_ndtr_rule)

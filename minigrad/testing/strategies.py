@@ -6,15 +6,13 @@ out zeros and ties, which is just where functions such as `abs` and `max` have n
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from minigrad.core import Array
-
-Shape: TypeAlias = tuple[int, ...]
+from minigrad.core import Array, Shape
 
 
 class Domain(NamedTuple):

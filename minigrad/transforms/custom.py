@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff import conjugate, fit
+from minigrad.autodiff import fit
 from minigrad.core import Array, Box, Primitive, Spec, asarray, concrete
+from minigrad.ops.elementwise import conjugated
+from minigrad.ops.shapes import end_to_end
 from minigrad.tensor import carries_gradient, private
 from minigrad.transforms.boundary import lowered
 from minigrad.transforms.trees import Structure, flatten, leaves_like, unflatten
@@ -56,17 +57,14 @@ class Custom(Primitive):
         """The results, or their gradients, as the user's function arranges them."""
         if len(self.outputs) == 1:
             return unflatten(self.out_tree, [packed])
-        edges = itertools.accumulate((math.prod(y.shape) for y in self.outputs), initial=0)
-        pieces = (
-            fit(packed[start:stop].reshape(y.shape), y).copy()
-            for y, (start, stop) in zip(self.outputs, itertools.pairwise(edges))
-        )
+        spans = end_to_end(y.size for y in self.outputs)
+        pieces = (fit(packed[at].reshape(y.shape), y).copy() for y, at in zip(self.outputs, spans))
         return unflatten(self.out_tree, pieces)
 
     def _gradients(self, g: Array, out: Array, *arrays: Array) -> list[Array]:
         args = self._arguments(arrays)
         # Users see complex gradients as `grad` gives them: the conjugates of the plain transposes.
-        found = self.backward(self.unpack(private(conjugate(g))), self.unpack(private(out)), *args)
+        found = self.backward(self.unpack(private(conjugated(g))), self.unpack(private(out)), *args)
         if found is None:
             raise TypeError(f"the gradient function of {self.name} returned nothing")
         if len(args) == 1 and not (isinstance(found, tuple | list) and len(found) == 1):
@@ -89,7 +87,7 @@ class Custom(Primitive):
                 f"the gradient function of {self.name} gave shape {part.shape} for an argument "
                 f"of shape {x.shape}"
             )
-        return conjugate(part)
+        return conjugated(part)
 
 
 def custom_vjp(forward: Callable[..., Any], backward: Callable[..., Any]) -> Callable[..., Any]:

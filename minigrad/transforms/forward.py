@@ -15,6 +15,7 @@ import numpy as np
 from minigrad.autodiff import Leaf, Node, ancestors, backpropagate, fit, fit_dtype
 from minigrad.core import (
     Array,
+    Arrays,
     Box,
     Elementwise,
     Level,
@@ -43,8 +44,6 @@ from minigrad.transforms.boundary import (
     split_aux,
 )
 from minigrad.transforms.trees import flatten, leaves_like, unflatten
-
-Arrays = Sequence[Array]
 
 
 class Tangent:

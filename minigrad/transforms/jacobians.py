@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from minigrad.core import Array, OpaqueError, asarray
+from minigrad.ops.shapes import end_to_end
 from minigrad.transforms.boundary import has_tensors, leave, select_arguments
 from minigrad.transforms.forward import jvp
 from minigrad.transforms.reverse import grad, vjp
@@ -23,8 +23,7 @@ Blocks = tuple[list[list[Array]], Structure, list[Any]]
 
 def _spans(arrays: Sequence[Array]) -> list[slice]:
     """Where each array lies if all are flattened and joined."""
-    edges = itertools.accumulate((x.size for x in arrays), initial=0)
-    return list(itertools.starmap(slice, itertools.pairwise(edges)))
+    return end_to_end(x.size for x in arrays)
 
 
 def _basis(arrays: Sequence[Array]) -> list[Array]:

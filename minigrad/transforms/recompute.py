@@ -13,10 +13,12 @@ from typing import Any, NamedTuple
 from minigrad.autodiff import Leaf, Node, backpropagate
 from minigrad.core import (
     Array,
+    Arrays,
     Box,
     Params,
     Primitive,
     Spec,
+    Wanted,
     Watcher,
     apply,
     innermost,
@@ -52,14 +54,8 @@ class Replay(Primitive):
         return results[-1]
 
     def vjp(
-        self,
-        g: Array,
-        out: Array,
-        args: Sequence[Array],
-        params: Params,
-        wanted: Sequence[object],
-        careful: bool,
-    ) -> Sequence[Array]:
+        self, g: Array, out: Array, args: Arrays, params: Params, wanted: Wanted, careful: bool
+    ) -> Arrays:
         leaves = [Leaf() if want else None for want in wanted]
         with Reverse() as level:
             y = self._run(*[wrap(x, level, leaf) if leaf else x for x, leaf in zip(args, leaves)])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,14 @@ import numpy as np
 from minigrad.autodiff import fit
 from minigrad.core import (
     Array,
+    Arrays,
     Box,
     Elementwise,
     Level,
     OpaqueError,
     Params,
     Primitive,
+    Wanted,
     apply,
     asarray,
     mode,
@@ -29,7 +31,6 @@ from minigrad.tensor import wrap
 from minigrad.transforms.boundary import enter, has_tensors, leave, lowered
 from minigrad.transforms.trees import flatten, leaves_like, unflatten
 
-Arrays = Sequence[Array]
 Flags = tuple[bool, ...]
 
 
@@ -114,13 +115,7 @@ class Batched(Primitive):
             return level.whole(self.op.impl(*level.members(args, self.mapped), **params))
 
     def vjp(
-        self,
-        g: Array,
-        out: Array,
-        args: Arrays,
-        params: Params,
-        wanted: Sequence[object],
-        careful: bool,
+        self, g: Array, out: Array, args: Arrays, params: Params, wanted: Wanted, careful: bool
     ) -> Arrays:
         with Batch(len(g)) as level:
             g, out, *members = level.members([g, out, *args], (True, True, *self.mapped))

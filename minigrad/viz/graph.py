@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff import Constant, Leaf, Node, backpropagate, conjugate, gradients
+from minigrad.autodiff import Constant, Leaf, Node, ancestors, backpropagate, gradients
 from minigrad.core import Array, Box, Spec, concrete, switch_mode
+from minigrad.ops.elementwise import conjugated
 from minigrad.tensor import TAPE, Tensor
 
 WATCHED = 10_000
@@ -135,7 +136,7 @@ class _Keeper:
 
     def backward(self, node: Node, g: Array, parts: object) -> None:
         if node in self.nodes:
-            self.kept[node] = conjugate(g)
+            self.kept[node] = conjugated(g)
 
 
 def plain(x: Array) -> Array:
@@ -155,19 +156,14 @@ def contributions(node: Node, g: Array) -> list[Array]:
     leaves = [Leaf() if parent else None for parent in node.parents]
     alone = Node(node.op, node.args, node.params, leaves, node.value)
     with np.errstate(all="ignore"), switch_mode(watcher=None):
-        found = backpropagate({alone: conjugate(g)}, careful=True)
-    return [conjugate(plain(found[leaf])) if leaf in found else None for leaf in leaves]
+        found = backpropagate({alone: conjugated(g)}, careful=True)
+    return [conjugated(plain(found[leaf])) if leaf in found else None for leaf in leaves]
 
 
 def _operations(root: Node) -> list[Node]:
-    """The operations behind `root`, oldest first. Unlike a backward pass, this passes released."""
-    stack, seen = [root], {root}
-    while stack:
-        for parent in stack.pop().parents:
-            if parent is not None and parent not in seen:
-                seen.add(parent)
-                stack.append(parent)
-    return sorted((node for node in seen if node.op is not None), key=attrgetter("number"))
+    """The operations behind `root`, oldest first."""
+    operations = (node for node in ancestors(root, whole=True) if node.op is not None)
+    return sorted(operations, key=attrgetter("number"))
 
 
 def _revived(operations: list[Node]) -> list[Node]:

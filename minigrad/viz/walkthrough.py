@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff import Node, backpropagate, conjugate
+from minigrad.autodiff import Node, backpropagate
 from minigrad.core import Array, Elementwise, switch_mode
+from minigrad.ops.elementwise import conjugated
 from minigrad.tensor import Tensor
 from minigrad.viz import cards, notation
 from minigrad.viz.drawing import Picture
@@ -92,7 +93,7 @@ class Narrator:
         with np.errstate(all="ignore"), switch_mode(watcher=None):
             grads = backpropagate({root: self.graph.seed()}, careful=True, visit=self._visit)
         leaves = [v for v in self.picture.ids if isinstance(v, Node) and v in grads and not v.op]
-        lines = [_line(_math(self._d(w)), _array(conjugate(grads[w]), "g")) for w in leaves]
+        lines = [_line(_math(self._d(w)), _array(conjugated(grads[w]), "g")) for w in leaves]
         if any(grads[w].dtype.kind == "c" for w in leaves):
             lines.append(_words("A complex gradient is the conjugate of what was passed back."))
         closing, everything = _words(CLOSING) + "".join(lines), " ".join(self.picture.ids.values())

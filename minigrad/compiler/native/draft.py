@@ -12,7 +12,7 @@ from minigrad.compiler.native.layout import Buffer, Strided
 from minigrad.compiler.native.loops import Loops
 from minigrad.compiler.native.tiles import Tiles
 from minigrad.compiler.native.transposer import Transposition
-from minigrad.compiler.native.values import Shape
+from minigrad.core import Shape
 
 Placer = Callable[[Sequence[int]], Strided]
 """Gives a result its memory, once the order of the kernel's axes is known."""

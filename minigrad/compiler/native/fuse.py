@@ -15,7 +15,8 @@ import math
 from collections.abc import Iterable, Sequence
 
 from minigrad.compiler.native.maps import REDUCTIONS
-from minigrad.compiler.native.values import LEAVES, UPDATES, VIEWS, Shape, Value
+from minigrad.compiler.native.values import LEAVES, UPDATES, VIEWS, Value
+from minigrad.core import Shape
 
 # A Python loop unrolls into a long chain. Cut at the same point of each turn, and the pieces are
 # equal kernels, which are compiled once.

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from minigrad.compiler.native.ir import DType
-from minigrad.compiler.native.values import Shape, Value, long_axes
+from minigrad.compiler.native.values import Value, long_axes
+from minigrad.core import Shape
 
 Run = list[int]
 """Axes that lie end to end, and so make one loop."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -146,8 +145,8 @@ class Lowering:
         return v.update(kind, op.out, base, entries, choose)
 
     def _concatenate(self, parts: list[Value], axis: int, out: Var) -> Value:
-        edges = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
-        places = [(slice(None),) * axis + (slice(*ends),) for ends in itertools.pairwise(edges)]
+        spans = shapes.end_to_end(part.shape[axis] for part in parts)
+        places = [(slice(None),) * axis + (span,) for span in spans]
         return _assembled(out, zip(places, parts))
 
     def _overlap_add(

@@ -14,11 +14,11 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from minigrad.compiler.native.ir import DType
+from minigrad.core import Shape
 
-Shape: TypeAlias = tuple[int, ...]
 LEAVES = frozenset({"input", "constant", "literal"})
 VIEWS = frozenset({"reshape", "transpose", "broadcast", "slice", "windows", "indexed"})
 UPDATES = frozenset({"assign", "accumulate"})

@@ -10,7 +10,8 @@ import numpy as np
 from minigrad.core import Array, Primitive, asarray, operand
 from minigrad.ops.activations import floating
 from minigrad.ops.batching import stacked
-from minigrad.ops.routines.common import along, conjugated, filled, part, routine
+from minigrad.ops.elementwise import conjugated
+from minigrad.ops.routines.common import along, filled, part, routine
 from minigrad.ops.routines.selection import take
 from minigrad.ops.shapes import Axes, as_axes, as_shape, windows
 

@@ -74,11 +74,6 @@ def numbers(x: Any) -> Any:
     return concrete(x, "a shape that depends on values")
 
 
-def conjugated(x: Array) -> Array:
-    """The complex conjugate, at no cost for real numbers."""
-    return np.conjugate(x) if x.dtype.kind == "c" else x
-
-
 def part(x: Array, axis: int, *ends: int | None) -> Array:
     """`x[start:stop:step]` along one axis."""
     return x[(slice(None),) * as_axes(axis, x.ndim)[0] + (slice(*ends),)]

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from minigrad.core import Array, asarray
+from minigrad.ops.elementwise import conjugated
 from minigrad.ops.products import contract
-from minigrad.ops.routines.common import conjugated, routine
+from minigrad.ops.routines.common import routine
 from minigrad.ops.shapes import as_shape
 
 Term: TypeAlias = tuple[Array, list[int]]

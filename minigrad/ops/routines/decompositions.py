@@ -13,8 +13,8 @@ import numpy as np
 
 from minigrad.core import Array, Primitive, absorb
 from minigrad.ops.batching import stacked
-from minigrad.ops.elementwise import gate
-from minigrad.ops.routines.common import conjugated, holds, routine, unsupported
+from minigrad.ops.elementwise import conjugated, gate
+from minigrad.ops.routines.common import holds, routine, unsupported
 from minigrad.ops.routines.matrices import OnMatrices, adjoint, as_matrices, solution
 from minigrad.ops.routines.ties import gaps, watched
 

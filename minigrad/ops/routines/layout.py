@@ -23,7 +23,7 @@ from minigrad.ops.routines.common import (
     routine,
     unsupported,
 )
-from minigrad.ops.shapes import Axes, as_axes, as_shape, rolled, windows
+from minigrad.ops.shapes import Axes, as_axes, as_shape, hollow, rolled, windows
 
 
 def _with_rank(a: Array, ndim: int) -> Array:
@@ -153,7 +153,7 @@ def block(arrays: Any) -> Array:
 def array_split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     ary, cuts = asarray(ary), numbers(indices_or_sections)
     if np.ndim(cuts) == 0:
-        pieces = np.array_split(np.empty(ary.shape[axis], dtype=[]), cuts)
+        pieces = np.array_split(hollow(ary.shape[axis]), cuts)
         cuts = itertools.accumulate(map(len, pieces[:-1]))
     return [part(ary, axis, *ends) for ends in itertools.pairwise([0, *cuts, None])]
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.core import Array, Params, Primitive, absorb, apply, asarray
+from minigrad.core import Array, Arrays, Params, Primitive, Wanted, absorb, apply, asarray
 from minigrad.ops.activations import floating
 from minigrad.ops.batching import stacked
-from minigrad.ops.elementwise import stop_gradient
-from minigrad.ops.routines.common import conjugated, routine
+from minigrad.ops.elementwise import conjugated, stop_gradient
+from minigrad.ops.routines.common import routine
 from minigrad.ops.shapes import reshaped
 
 
@@ -22,14 +21,8 @@ class OnMatrices(Primitive):
         super().__init__(*args, batch=stacked, **options)
 
     def vjp(
-        self,
-        g: Array,
-        out: Array,
-        args: Sequence[Array],
-        params: Params,
-        wanted: Sequence[object],
-        careful: bool,
-    ) -> Sequence[Array]:
+        self, g: Array, out: Array, args: Arrays, params: Params, wanted: Wanted, careful: bool
+    ) -> Arrays:
         parts = super().vjp(g, out, args, params, wanted, careful)
         if not careful:
             return parts

@@ -11,8 +11,8 @@ from minigrad.core import Array, asarray
 from minigrad.ops import reductions
 from minigrad.ops.activations import floating
 from minigrad.ops.checks import require
-from minigrad.ops.elementwise import stop_gradient
-from minigrad.ops.routines.common import conjugated, filled, routine
+from minigrad.ops.elementwise import conjugated, stop_gradient
+from minigrad.ops.routines.common import filled, routine
 from minigrad.ops.shapes import Axes, as_axes, as_shape
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from minigrad.core import Array, Primitive, absorb
+from minigrad.core import Array, Primitive, times
 from minigrad.ops.batching import stacked
 from minigrad.ops.elementwise import gate
 
@@ -24,7 +24,7 @@ def gaps(row: Array) -> Array:
 def _tagged_rule(g: Array, z: Array, row: Array) -> Array:
     g, used = g[..., :1, :], np.isinf(g[..., 1:, :])
     is_repeated = np.sum(gaps(row) == 0, -2, keepdims=True) > 1
-    return absorb(g, g * np.where(used & is_repeated, np.nan, 1))
+    return times(g, np.where(used & is_repeated, np.nan, 1))
 
 
 # The tag is a row of zeros. The vectors send it an infinite gradient, to tell that they were used.
