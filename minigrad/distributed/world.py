@@ -7,6 +7,7 @@ import functools
 import os
 import pickle
 import sys
+import time
 from multiprocessing import parent_process
 from typing import Any, TypeVar
 
@@ -97,6 +98,7 @@ class World(Team):
         self._report(*error)
         sys.stdout.flush()
         sys.stderr.flush()
+        time.sleep(0.5)  # aborting also ends the launcher, which has yet to pass the report on
         self._mpi.COMM_WORLD.Abort(1)
 
 
