@@ -123,23 +123,12 @@ def compare(options: argparse.Namespace) -> None:
         flush=True,
     )
 
+    train = partial(fit, validation=test, metrics=["accuracy"], progress=sys.stderr.isatty())
     runs = []
     for method in (optim.GD, partial(optim.SGD, batch_size=options.batch_size)):
         net = network(widths, options.seed)
         optimizer = method(net.parameters(), lr=options.lr)
-        runs.append(
-            fit(
-                net,
-                nn.quadratic_cost,
-                optimizer,
-                x,
-                y,
-                options.epochs,
-                validation=test,
-                metrics=["accuracy"],
-                progress=sys.stderr.isatty(),
-            )
-        )
+        runs.append(train(net, nn.quadratic_cost, optimizer, x, y, options.epochs))
     print(table(runs), end="\n\n")
     print(save_graph(net, x[: options.batch_size], y[: options.batch_size], folder))
     print(save_curves(runs, folder))

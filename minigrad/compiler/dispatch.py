@@ -141,9 +141,7 @@ class Compiled:
 def _attempt(replay: Replay, args: Any, kwargs: Any) -> Any:
     try:
         return replay.run(args, kwargs)
-    except (
-        Exception
-    ):  # nothing has changed yet, and if the error is real, the function will raise it
+    except Exception:  # nothing has changed, and if the error is real, the function will raise it
         return MISS
 
 

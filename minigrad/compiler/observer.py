@@ -23,6 +23,8 @@ _WORLDLY = {
     *("_socket", "subprocess", "_queue", "queue", "_contextvars", "_sqlite3", "tqdm"),
 }
 _WORLDLY_FUNCTIONS = {"print", "input", "open", "now", "today", "utcnow", "fromfile", "warn"}
+# Their caches and registries change now and then, but never a result.
+_PURE = {"abc", "typing", "functools", "contextlib", "inspect", "enum", "re", "warnings", "copy"}
 _ISSCALAR = np.isscalar.__code__
 _SINGLEDISPATCH = functools.singledispatch(print).__code__  # type: ignore[attr-defined]
 
@@ -85,9 +87,7 @@ class Observer:
 
     def _first_run(self, frame: FrameType) -> None:
         module, by = str(frame.f_globals.get("__name__")), author_of_frame(frame)
-        if module.startswith(
-            ("importlib", "_frozen_importlib")
-        ):  # happens once, and needs no replay
+        if module.startswith(("importlib", "_frozen_importlib")):  # an import needs no replay
             self.importing = frame
             return
         self.ran[frame.f_code] = by
@@ -128,10 +128,6 @@ class Observer:
             if by is Author.USER and code.co_freevars and unseen:
                 place = (code.co_filename, code.co_firstlineno)
                 self.trace.abandon(f"the closure {code.co_name}, whose origin is hidden", place)
-
-
-# Their caches and registries change now and then, but never a result.
-_PURE = {"abc", "typing", "functools", "contextlib", "inspect", "enum", "re", "warnings", "copy"}
 
 
 def _is_worldly(function: Any) -> bool:

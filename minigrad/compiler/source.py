@@ -12,8 +12,6 @@ from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-import numpy as np
-
 Place = tuple[str, int]
 """A file and a line."""
 
@@ -26,6 +24,10 @@ class Author(Enum):
 
 _STATEFUL = ("nn", "optim", "random", "training", "distributed", "data")
 _LIBRARIES = {"minigrad", "scipy", "pandas", "mpi4py", "tqdm"}
+_REFLECTIVE = {
+    *("format", "format_map", "vars", "__dict__"),
+    *("attrgetter", "asdict", "astuple", "getmembers"),
+}
 _STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
 
 
@@ -33,9 +35,7 @@ _STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
 def author(module: str | None) -> Author:
     """Who wrote the module of this name."""
     package, _, rest = str(module).partition(".")
-    if package == np.__name__ or (
-        package == "minigrad" and rest.partition(".")[0] not in _STATEFUL
-    ):
+    if package == "numpy" or (package == "minigrad" and rest.partition(".")[0] not in _STATEFUL):
         return Author.ENGINE
     if package in sys.stdlib_module_names:  # unless a user's file has taken the name
         file = getattr(sys.modules.get(package), "__file__", None)
@@ -88,13 +88,4 @@ def _reflects(steps: list[dis.Instruction]) -> bool:
     if name == "getattr":  # harmless in the form getattr(x, "name")
         form = " ".join(step.opname for step in steps[1:])
         return not re.match(r"LOAD_FAST\w* LOAD_CONST (LOAD_(CONST|FAST)\w* )?(PRE)?CALL", form)
-    return steps[0].opname == "MATCH_CLASS" or name in (
-        "format",
-        "format_map",
-        "vars",
-        "__dict__",
-        "attrgetter",
-        "asdict",
-        "astuple",
-        "getmembers",
-    )
+    return steps[0].opname == "MATCH_CLASS" or name in _REFLECTIVE

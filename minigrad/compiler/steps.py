@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.compiler.program import LINE, Op, Program, Var
+from minigrad.compiler.arrays import Misfit, conform, fresh, owned, plain
+from minigrad.compiler.program import Op, Program, Var
 from minigrad.compiler.script import Script
-from minigrad.compiler.trace import unboxed
 from minigrad.ops.checks import expect
 
 # Native code relies on the GIL, and on the layout of objects that goes with it.
@@ -23,38 +23,6 @@ NATIVE = bool(importlib.util.find_spec("llvmlite")) and not sysconfig.get_config
 )
 if NATIVE:
     from minigrad.compiler.native import Stretch, is_native
-
-
-class Misfit(Exception):
-    """An array is not as it was traced, or a check has failed. No state has changed."""
-
-
-def conform(x: Any, var: Var) -> Any:
-    if type(x) is not np.ndarray and not isinstance(x := unboxed(x), np.ndarray | np.generic):
-        raise Misfit
-    if x.shape != var.shape or x.dtype != var.dtype or isinstance(x, np.ma.MaskedArray | np.matrix):
-        raise Misfit
-    return x
-
-
-def fresh(var: Var) -> np.ndarray[Any, Any]:
-    """A new array that starts on a cache line, so that no vector straddles two."""
-    size = var.size * var.dtype.itemsize
-    memory = np.empty(size + LINE, np.uint8)
-    return np.ndarray(var.shape, var.dtype.name, memory, -memory.ctypes.data % LINE)
-
-
-def plain(x: Any, var: Var) -> np.ndarray[Any, Any]:
-    """`x` as native code wants it: an exact ndarray, contiguous and aligned."""
-    x = np.require(conform(x, var), requirements=["C", "A", "E"])
-    return x.view(np.dtype(var.dtype.name))  # type: ignore[no-any-return]
-
-
-def owned(x: Any, var: Var) -> np.ndarray[Any, Any]:
-    """A copy of `x` that nothing else refers to, and that native code may therefore overwrite."""
-    copy = fresh(var)
-    copy[...] = conform(x, var)
-    return copy
 
 
 def partition(ops: Sequence[Op]) -> list[Op | list[Op]]:

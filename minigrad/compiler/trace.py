@@ -140,9 +140,7 @@ def unboxed(x: Array) -> Array:
 
 def _folds(op: Op) -> bool:
     """Is the result a constant, and one that takes no more memory than its arguments?"""
-    if any(x.constant is None for x in op.args) or (
-        op.primitive.effectful and op.primitive is not expect
-    ):
+    if op.primitive.effectful or any(x.constant is None for x in op.args):
         return False
     uniform = all(x.number is not None for x in op.args)
     return uniform or op.out.size <= max(SMALL, *(x.size for x in op.args))

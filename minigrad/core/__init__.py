@@ -1,5 +1,6 @@
 """What everything else stands on: boxes and their levels, primitives, and the registry."""
 
+from minigrad.core import heap
 from minigrad.core.levels import (
     PLAIN,
     Array,
@@ -63,6 +64,7 @@ __all__ = [
     "apply",
     "asarray",
     "concrete",
+    "heap",
     "holds_box",
     "innermost",
     "layout",

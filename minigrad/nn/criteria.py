@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.core import Array, asarray
-from minigrad.nn import losses
+from minigrad.nn import distances, entropies
 from minigrad.nn.module import Module
 from minigrad.ops.activations import floating
 from minigrad.tensor import Tensor, detached
@@ -26,7 +26,7 @@ class MSELoss(Module):
         self.reduction = reduction
 
     def forward(self, output: Array, target: Array) -> Array:
-        return losses.mse_loss(output, target, reduction=self.reduction)
+        return distances.mse_loss(output, target, reduction=self.reduction)
 
 
 class L1Loss(Module):
@@ -36,7 +36,7 @@ class L1Loss(Module):
         self.reduction = reduction
 
     def forward(self, output: Array, target: Array) -> Array:
-        return losses.l1_loss(output, target, reduction=self.reduction)
+        return distances.l1_loss(output, target, reduction=self.reduction)
 
 
 class HuberLoss(Module):
@@ -46,7 +46,7 @@ class HuberLoss(Module):
         self.reduction, self.delta = reduction, delta
 
     def forward(self, output: Array, target: Array) -> Array:
-        return losses.huber_loss(output, target, self.reduction, self.delta)
+        return distances.huber_loss(output, target, self.reduction, self.delta)
 
 
 class SmoothL1Loss(Module):
@@ -56,7 +56,7 @@ class SmoothL1Loss(Module):
         self.reduction, self.beta = reduction, beta
 
     def forward(self, output: Array, target: Array) -> Array:
-        return losses.smooth_l1_loss(output, target, reduction=self.reduction, beta=self.beta)
+        return distances.smooth_l1_loss(output, target, reduction=self.reduction, beta=self.beta)
 
 
 class BCEWithLogitsLoss(Module):
@@ -69,7 +69,7 @@ class BCEWithLogitsLoss(Module):
         self.reduction = reduction
 
     def forward(self, logits: Array, target: Array) -> Array:
-        return losses.binary_cross_entropy_with_logits(
+        return entropies.binary_cross_entropy_with_logits(
             logits, target, self.weight, reduction=self.reduction, pos_weight=self.pos_weight
         )
 
@@ -89,7 +89,7 @@ class NLLLoss(_LabelLoss):
     """`nll_loss` as a module."""
 
     def forward(self, scores: Array, labels: Array) -> Array:
-        return losses.nll_loss(
+        return entropies.nll_loss(
             scores, labels, self.weight, ignore_index=self.ignore_index, reduction=self.reduction
         )
 
@@ -110,7 +110,7 @@ class CrossEntropyLoss(_LabelLoss):
         self.label_smoothing, self.axis = label_smoothing, axis
 
     def forward(self, logits: Array, labels: Array) -> Array:
-        return losses.cross_entropy(
+        return entropies.cross_entropy(
             logits,
             labels,
             self.weight,
@@ -148,6 +148,6 @@ def loss_weight(loss: Callable[..., Array], targets: Array) -> Array:
             f"batches can be averaged only if the loss is a mean, but it has {reduction=}; use "
             "reduction='mean' and scale the learning rate"
         )
-    if loss is losses.cross_entropy or loss is losses.nll_loss:
+    if loss is entropies.cross_entropy or loss is entropies.nll_loss:
         return _total_weight(targets, options.get("weight"), options.get("ignore_index", -100))
     return loss.denominator(targets) if hasattr(loss, "denominator") else len(targets)

@@ -6,16 +6,8 @@ from minigrad.core import hints
 from minigrad.nn.activations import elu, gelu, leaky_relu, log_softmax, silu, softmax, softplus
 from minigrad.nn.convolution import conv1d, conv2d
 from minigrad.nn.dense import embedding, linear
-from minigrad.nn.losses import (
-    binary_cross_entropy_with_logits,
-    cross_entropy,
-    huber_loss,
-    l1_loss,
-    mse_loss,
-    nll_loss,
-    quadratic_cost,
-    smooth_l1_loss,
-)
+from minigrad.nn.distances import huber_loss, l1_loss, mse_loss, quadratic_cost, smooth_l1_loss
+from minigrad.nn.entropies import binary_cross_entropy_with_logits, cross_entropy, nll_loss
 from minigrad.nn.multihead import attention, scaled_dot_product_attention
 from minigrad.nn.noise import dropout, dropout2d
 from minigrad.nn.normalization import batch_norm, layer_norm

@@ -19,12 +19,6 @@ SHORT_ROW = 128
 FEW_ROWS = 64
 LARGE = 4096
 
-# A graph frees all its arrays at once. glibc would hand that memory back to the system, and the
-# next step would fault each page in again. It keeps more once it has seen a large block freed, so
-# we free one, of nearly the largest size that counts. It is never touched, so it takes no memory.
-# This holds for the whole process, and is described in docs/architecture.md.
-np.empty(31 << 20, np.uint8)
-
 
 @lru_cache(maxsize=256)
 def reduced_shape(shape: Shape, axis: Shape, keepdims: bool = True) -> Shape:
@@ -121,10 +115,8 @@ def add_rows(x: Array, rows: Array, values: Array) -> None:
     if x.ndim > 1 and x.size and x.flags.c_contiguous and rows.dtype.kind in "iu":
         width = x.size // len(x)
         values = np.broadcast_to(values, rows.shape + x.shape[1:]).ravel()
-        x, rows = (
-            x.ravel(),
-            (rows.astype(np.intp).reshape(-1, 1) * width + np.arange(width)).ravel(),
-        )
+        places = rows.astype(np.intp).reshape(-1, 1) * width + np.arange(width)
+        x, rows = x.ravel(), places.ravel()
     np.add.at(x, rows, values)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import minigrad.ops.kernels as kernels
 from minigrad.core import Array, Linear, Primitive, Shape, apply, asarray, operation, times
 from minigrad.ops.batching import along_axes
-from minigrad.ops.elementwise import astype, gate, stop_gradient
+from minigrad.ops.elementwise import astype, gate
 from minigrad.ops.elementwise import where as select_where
 from minigrad.ops.shapes import Axes, as_axes, broadcast, broadcast_to, concatenate, moveaxis, ravel
 
@@ -46,9 +46,9 @@ def _products_before(x: Array) -> Array:
 
 def as_rows(x: Array, axis: Shape) -> Array:
     """`x` with the entries of each group that is reduced along one last axis."""
-    kept = [k for k in range(x.ndim) if k not in axis]
+    others = [k for k in range(x.ndim) if k not in axis]
     length = math.prod(x.shape[k] for k in axis)
-    return x.transpose((*kept, *axis)).reshape((*(x.shape[k] for k in kept), length))
+    return x.transpose((*others, *axis)).reshape((*(x.shape[k] for k in others), length))
 
 
 def _is_normal(z: Array) -> bool:
@@ -97,12 +97,14 @@ running_sum: Linear = Linear("cumsum", np.cumsum, _running_sum_rule, batch=along
 running_product: Primitive = _reduction("cumprod", np.cumprod, _running_product_rule)
 
 
-def _as(a: Array, dtype: Any) -> Array:
+def typed(a: Array, dtype: Any) -> Array:
+    """NumPy's `dtype=`, where None leaves the type as it is."""
     return asarray(a) if dtype is None else astype(a, dtype, copy=False)
 
 
-def _reduce(op: Primitive, a: Array, axis: Axes, keepdims: bool, dtype: Any = None) -> Array:
-    a = _as(a, dtype)
+def reduced(op: Primitive, a: Array, axis: Axes, keepdims: bool, dtype: Any = None) -> Array:
+    """A reducing primitive, with its arguments as NumPy takes them."""
+    a = typed(a, dtype)
     out = apply(op, (a,), {"axis": as_axes(axis, a.ndim), "keepdims": bool(keepdims)})
     return out if dtype is None else astype(out, dtype, copy=False)
 
@@ -112,15 +114,7 @@ def _along(op: Callable[..., Array], a: Array, axis: int | None, **params: Any) 
     return op(a, axis=as_axes(axis, a.ndim)[0], **params)
 
 
-def _count(a: Array, axis: Axes, keepdims: bool, mask: Array, dtype: Any) -> Array:
-    """How many entries go into each result."""
-    if mask is True:
-        return a.size if axis is None else math.prod([a.shape[k] for k in as_axes(axis, a.ndim)])
-    counts = _reduce(summed, broadcast_to(astype(mask, bool), a.shape), axis, keepdims)
-    return counts.astype(np.finfo(dtype).dtype)
-
-
-def _kept(a: Array, mask: Array, neutral: Any) -> Array:
+def kept(a: Array, mask: Array, neutral: Any) -> Array:
     """NumPy's `where=`: the entries that are left out become ones that change nothing."""
     return a if mask is True else select_where(mask, a, astype(neutral, asarray(a).dtype))
 
@@ -136,7 +130,7 @@ def sum(
     where: Array = True,
 ) -> Array:
     """The sum along axes."""
-    total = _reduce(summed, _kept(a, where, 0), axis, keepdims, dtype)
+    total = reduced(summed, kept(a, where, 0), axis, keepdims, dtype)
     return total if initial is None else total + astype(initial, total.dtype)
 
 
@@ -151,7 +145,7 @@ def prod(
     where: Array = True,
 ) -> Array:
     """The product along axes. Its derivatives are right at zeros."""
-    total = _reduce(product, _kept(a, where, 1), axis, keepdims, dtype)
+    total = reduced(product, kept(a, where, 1), axis, keepdims, dtype)
     return total if initial is None else total * astype(initial, total.dtype)
 
 
@@ -161,13 +155,13 @@ def _extreme(
     if initial is None:
         if mask is not True:
             raise ValueError(f"{op.name} with where= needs initial=, in case nothing is selected")
-        return _reduce(op, a, axis, keepdims)
+        return reduced(op, a, axis, keepdims)
     # The initial value joins each group as one more entry, so that ties share with it evenly.
     a = asarray(a)
     axes, initial = as_axes(axis, a.ndim), astype(initial, a.dtype)
-    rows = as_rows(_kept(a, mask, initial), axes)
+    rows = as_rows(kept(a, mask, initial), axes)
     rows = concatenate([rows, broadcast_to(initial, (*rows.shape[:-1], 1))], -1)
-    found = _reduce(op, rows, -1, False)
+    found = reduced(op, rows, -1, False)
     return restore_axes(found, a, axes) if keepdims else found
 
 
@@ -200,13 +194,13 @@ def min(
 @operation(np.any)
 def any(a: Array, axis: Axes = None, *, keepdims: bool = False, where: Array = True) -> Array:
     """Is any entry along the axes true?"""
-    return _reduce(any_true, _kept(a, where, False), axis, keepdims)
+    return reduced(any_true, kept(a, where, False), axis, keepdims)
 
 
 @operation(np.all)
 def all(a: Array, axis: Axes = None, *, keepdims: bool = False, where: Array = True) -> Array:
     """Are all entries along the axes true?"""
-    return _reduce(all_true, _kept(a, where, True), axis, keepdims)
+    return reduced(all_true, kept(a, where, True), axis, keepdims)
 
 
 @operation(np.argmax)
@@ -229,66 +223,10 @@ def _position(op: Primitive, a: Array, axis: int | None, keepdims: bool) -> Arra
 @operation(np.cumsum)
 def cumsum(a: Array, axis: int | None = None, dtype: Any = None) -> Array:
     """Running sums along an axis."""
-    return _as(_along(running_sum, _as(a, dtype), axis), dtype)
+    return typed(_along(running_sum, typed(a, dtype), axis), dtype)
 
 
 @operation(np.cumprod)
 def cumprod(a: Array, axis: int | None = None, dtype: Any = None) -> Array:
     """Running products along an axis. Their derivatives are right at zeros."""
-    return _as(_along(running_product, _as(a, dtype), axis), dtype)
-
-
-@operation(np.mean, fresh=True)
-def mean(
-    a: Array, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False, where: Array = True
-) -> Array:
-    """The average along axes."""
-    a = _as(a, dtype)
-    if a.dtype.char == "e":  # float16, whose sum would overflow long before its mean
-        return mean(a, axis, np.float32, keepdims=keepdims, where=where).astype(np.float16)
-    wide = None if a.dtype.kind in "fc" else np.float64
-    total = _reduce(summed, _kept(a, where, 0), axis, keepdims, wide)
-    return _as(total / _count(a, axis, keepdims, where, total.dtype), dtype)
-
-
-@operation(np.var)
-def var(
-    a: Array,
-    axis: Axes = None,
-    dtype: Any = None,
-    *,
-    ddof: float = 0,
-    keepdims: bool = False,
-    where: Array = True,
-    correction: float | None = None,
-) -> Array:
-    """The variance along axes."""
-    a = _as(a, dtype)
-    deviation = _kept(a - mean(a, axis, keepdims=True, where=where), where, 0)
-    squares = (deviation * deviation.conj()).real if a.dtype.kind == "c" else np.square(deviation)
-    freedom = _count(a, axis, keepdims, where, squares.dtype) - (correction or ddof)
-    return sum(squares, axis, keepdims=keepdims) / (freedom * (freedom > 0))
-
-
-@operation(np.std)
-def std(
-    a: Array,
-    axis: Axes = None,
-    dtype: Any = None,
-    *,
-    ddof: float = 0,
-    keepdims: bool = False,
-    where: Array = True,
-    correction: float | None = None,
-) -> Array:
-    """The standard deviation along axes. Its gradient on equal values is 0."""
-    a = _as(a, dtype)
-    if a.size and a.dtype.kind == "f":
-        # The mean of equal values can be off by a rounding; their offsets from one are exact.
-        a = a - _reduce(largest, _kept(stop_gradient(a), where, -np.inf), axis, True)
-    return root(var(a, axis, ddof=correction or ddof, keepdims=keepdims, where=where))
-
-
-def root(x: Array) -> Array:
-    """√x with gradient 0 at 0, as befits the tip of a cone such as `std` or `norm`."""
-    return np.sqrt(select_where(x == 0, 0, x))
+    return typed(_along(running_product, typed(a, dtype), axis), dtype)

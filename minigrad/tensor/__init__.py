@@ -1,7 +1,7 @@
 """`Tensor`. Start with handle.py; the other files make it behave like a NumPy array."""
 
 from minigrad.tensor import creation, views
-from minigrad.tensor.dispatch import carries_gradient
+from minigrad.tensor.escape import carries_gradient
 from minigrad.tensor.handle import TAPE, Reverse, Tensor, as_tensor, detached, private, wrap
 
 __all__ = [

@@ -2,42 +2,16 @@
 
 from __future__ import annotations
 
-import dis
-import functools
 import inspect
-import sys
 from collections.abc import Callable
-from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from minigrad import ops
-from minigrad.core import OVERRIDES, Array, Box, OpaqueError, concrete
+from minigrad.core import OVERRIDES, Array, Box, concrete
 from minigrad.ops.elementwise import astype, where
-
-
-def carries_gradient(x: Array) -> bool:
-    """Would a gradient be lost, at any level, if `x` were replaced by its numbers?"""
-    while isinstance(x, Box):
-        if x.level.carries_gradient(x):
-            return True
-        x = x.value
-    return False
-
-
-def read_only(value: Array) -> Array:
-    """A view through which a value cannot be changed."""
-    view = np.asarray(value).view()
-    view.setflags(write=False)
-    return view
-
-
-def numbers(x: Array, purpose: str, advice: str) -> Array:
-    """The NumPy value of `x`, unless a gradient is at stake."""
-    if carries_gradient(x):
-        raise OpaqueError(f"{purpose} would cut this tensor from its gradient. {advice}")
-    return concrete(x, purpose)
+from minigrad.tensor.escape import numbers, read_only
 
 
 def _without_gradient(name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -140,42 +114,3 @@ def _plainest(function: Any, operation: Any, args: Any, kwargs: Any) -> tuple[An
         for key, value in named.items()
         if key not in theirs or value is not theirs[key].default
     }
-
-
-def in_place_of(new: Array, old: Array) -> Array:
-    """The result of `+=` or its kin, which keeps the shape and dtype that were there."""
-    if new.shape != old.shape or not np.can_cast(new.dtype, old.dtype, "same_kind"):
-        raise ValueError(
-            f"a result of shape {new.shape} and dtype {new.dtype} does not fit in place "
-            f"of shape {old.shape} and dtype {old.dtype}"
-        )
-    return astype(new, old.dtype, copy=False)
-
-
-def is_private_sum(out: Array, t: Box, references: int, caller: FrameType) -> bool:
-    """Is the caller running `a += t` on an array `a` that nothing but that one name can see?
-
-    An array cannot take a gradient in. But if no alias would miss the write, the name may as well
-    move on to a new tensor, and Python binds it to whatever we return. A name that outlives the
-    call stays an array if it can.
-    """
-    if type(out) is not np.ndarray or not (out.flags.owndata and out.flags.writeable):
-        return False
-    codes = caller.f_code.co_code[caller.f_lasti :: 2]
-    instructions = (dis.opname[code] for code in codes if dis.opname[code] != "CACHE")
-    now, then = next(instructions), next(instructions, "")
-    needed = then.startswith("STORE_FAST") or t.level.rank > 0 or carries_gradient(t)
-    return now == "BINARY_OP" and needed and references == _references_of_one_name()
-
-
-@functools.cache
-def _references_of_one_name() -> int:
-    """How many references the interpreter and NumPy hold during `+=` depends on their versions."""
-
-    class Probe:
-        def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> int:
-            return sys.getrefcount(kwargs["out"][0])
-
-    a: Any = np.zeros(1)
-    a += Probe()
-    return int(a)

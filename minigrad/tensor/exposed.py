@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.core import Array, hints
-from minigrad.tensor.dispatch import read_only
+from minigrad.tensor.escape import read_only
 
 
 def _augmented(ufunc: np.ufunc) -> Callable[..., Any]:

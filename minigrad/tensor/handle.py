@@ -11,7 +11,7 @@ from numpy import ndarray
 from minigrad.autodiff import SMALL, Constant, Leaf, Node, gradients, is_live
 from minigrad.core import PLAIN, Array, Box, Level, Params, Primitive, apply, asarray, mode, read
 from minigrad.ops.elementwise import astype, stop_gradient
-from minigrad.tensor.dispatch import carries_gradient, numbers
+from minigrad.tensor.escape import carries_gradient, numbers
 from minigrad.tensor.exposed import expose
 from minigrad.tensor.mutation import Mutation
 

@@ -136,8 +136,7 @@ class Methods(Protocols):
 
     def copy(self, order: str = "C") -> Self:
         """An independent tensor with the same values, through which gradients flow."""
-        copied = elementwise.copy(self, order) if self.shape else self.astype(self.dtype)
-        return copied
+        return elementwise.copy(self, order) if self.shape else self.astype(self.dtype)
 
     def compress(self, condition: Any, axis: int | None = None) -> Any:
         """The slices along an axis where the condition holds."""

@@ -12,7 +12,7 @@ import numpy as np
 from minigrad.autodiff import SMALL
 from minigrad.core import Array, Box, innermost, layout, mode
 from minigrad.ops.indexing import assignment, has_box, set_at, set_in_place
-from minigrad.tensor.dispatch import in_place_of
+from minigrad.tensor.augmented import in_place_of
 from minigrad.tensor.operators import Operators
 
 

@@ -21,7 +21,8 @@ from minigrad.core import OVERRIDES, PLAIN, Array, Box, Elementwise, OpaqueError
 from minigrad.ops import elementwise as ops
 from minigrad.ops.kernels import LARGE
 from minigrad.ops.products import matmul
-from minigrad.tensor.dispatch import call_ufunc, in_place_of, is_private_sum
+from minigrad.tensor.augmented import in_place_of, is_private_sum
+from minigrad.tensor.dispatch import call_ufunc
 from minigrad.tensor.methods import Methods
 
 if TYPE_CHECKING:

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.core import PLAIN, Box, concrete, innermost, mode, read
-from minigrad.tensor.dispatch import call_function, numbers, read_only
+from minigrad.tensor.dispatch import call_function
+from minigrad.tensor.escape import numbers, read_only
 
 
 class Protocols(Box):

@@ -17,7 +17,7 @@ from minigrad.core import Array, Box, Level, Params, Primitive, apply, switch_mo
 from minigrad.core import mode as current_mode
 from minigrad.ops.indexing import take_at, take_copy
 from minigrad.ops.shapes import permuted, reshaped
-from minigrad.tensor.dispatch import carries_gradient
+from minigrad.tensor.escape import carries_gradient
 from minigrad.tensor.handle import Tensor, wrap
 
 

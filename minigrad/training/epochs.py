@@ -22,12 +22,8 @@ class Epochs:
     """
 
     def __init__(self, stepper: Stepper, feed: Feed, chunk: int | None) -> None:
-        self.stepper, self.optimizer, self.feed, self.chunk = (
-            stepper,
-            stepper.optimizer,
-            feed,
-            chunk,
-        )
+        self.stepper, self.optimizer = stepper, stepper.optimizer
+        self.feed, self.chunk = feed, chunk
         self.infinite = self._count_infinite()  # a mask of −∞ can be a parameter
 
     def run(self, epoch: int, tick: Callable[[int], object]) -> float:

@@ -79,12 +79,7 @@ def fit(
     if held_out:
         held_out.check(team)
 
-    recipe = {
-        "the optimizer": rule_of(optimizer),
-        "batch_size": check_batch_size(optimizer.batch_size),
-        "max_grad_norm": optimizer.max_grad_norm and float(optimizer.max_grad_norm),
-        "the data": feed.describe(),
-        "the validation data": held_out and held_out.describe(),
+    recipe = _recipe(optimizer, feed, held_out) | {
         "the list of metrics": list(metrics),
         "the schedule": schedule and f"{type(schedule).__name__} at each {schedule_every}",
         "early stopping": patience is not None,
@@ -127,6 +122,17 @@ def fit(
                 if team.broadcast(answer is True or answer is np.True_):
                     break
     return history
+
+
+def _recipe(optimizer: Optimizer, feed: Feed, held_out: Feed | None) -> dict[str, Any]:
+    """What a checkpoint keeps of the method and the data, to tell this run from another."""
+    return {
+        "the optimizer": rule_of(optimizer),
+        "batch_size": check_batch_size(optimizer.batch_size),
+        "max_grad_norm": optimizer.max_grad_norm and float(optimizer.max_grad_norm),
+        "the data": feed.describe(),
+        "the validation data": held_out and held_out.describe(),
+    }
 
 
 def _bar(feed: Feed, optimizer: Optimizer, done: int, epochs: int, shown: bool) -> Any:
@@ -198,7 +204,6 @@ def _check_roles(
 
 def _check_counts(**counts: tuple[Any, int]) -> None:
     for name, (n, least) in counts.items():
-        if (n is not None or name == "epochs") and not (
-            isinstance(n, int | np.integer) and n >= least
-        ):
+        is_count = isinstance(n, int | np.integer) and n >= least
+        if not is_count and (n is not None or name == "epochs"):
             raise ValueError(f"{name} must be an integer of at least {least}, got {n!r}")

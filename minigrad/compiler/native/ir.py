@@ -70,11 +70,9 @@ class Reg:
     either_is_nan = _operator("fcmp uno", "")
 
     def __neg__(self) -> Reg:
-        return (
-            self.code.new(self.dtype, self.lanes, f"fneg {self}")
-            if self.dtype.kind == "f"
-            else 0 - self
-        )
+        if self.dtype.kind == "f":
+            return self.code.new(self.dtype, self.lanes, f"fneg {self}")
+        return 0 - self
 
     def __invert__(self) -> Reg:
         return self ^ -1
@@ -202,10 +200,8 @@ class Pointer:
         return code.new(self.stored, lanes, text).astype(self.dtype)
 
     def store(self, value: Reg, lanes: int = 1, stride: int = 1, mask: Reg | None = None) -> None:
-        value, align = (
-            value.astype(self.stored).spread(max(lanes, value.lanes)),
-            self.stored.itemsize,
-        )
+        value = value.astype(self.stored).spread(max(lanes, value.lanes))
+        align = self.stored.itemsize
         if self._is_near(value.lanes, stride):
             first, places, among = self._span(value.lanes, stride, mask)
             picks = [places.index(k) if k in places else 0 for k in range(among.lanes)]

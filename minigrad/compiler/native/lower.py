@@ -102,10 +102,8 @@ class Lowering:
     def _index(self, x: Value, index: tuple[Any, ...], arrays: Sequence[Var]) -> Value:
         if not arrays:
             return v.sliced(x, index)
-        x, first = (
-            v.sliced(x, [slice(None) if k is ARRAY else k for k in index]),
-            index.index(ARRAY),
-        )
+        x = v.sliced(x, [slice(None) if k is ARRAY else k for k in index])
+        first = index.index(ARRAY)
         axis = len(x.shape) - len(index[first:]) if ... in index[:first] else first
         common = np.broadcast_shapes(*(array.shape for array in arrays))
         after = x.shape[axis + len(arrays) :]

@@ -51,6 +51,8 @@ def _elementary(name: str) -> Callable[[Reg], Reg]:
     return lambda x: vectorised(x) if x.code.has_loops else x.call(name)
 
 
+_ELEMENTARY = ("exp", "log", "tanh", "sin", "cos")
+
 # Each with the kinds of dtype that it takes: boolean, signed, unsigned, float.
 MAPS: dict[str, tuple[str, Callable[..., Reg]]] = {
     "add": ("iuf", operator.add),
@@ -94,7 +96,7 @@ MAPS: dict[str, tuple[str, Callable[..., Reg]]] = {
         name: ("f", _intrinsic(name))
         for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")
     },
-    **{name: ("f", _elementary(name)) for name in ("exp", "log", "tanh", "sin", "cos")},
+    **{name: ("f", _elementary(name)) for name in _ELEMENTARY},
 }
 
 # These call libm entry by entry. That spares a small array the trip back to Python, but on a large
@@ -111,10 +113,8 @@ REDUCTIONS = {"sum": "add", "max": "maximum", "min": "minimum"}
 
 def cost(name: str) -> int:
     """Roughly how many instructions a map takes."""
-    return (
-        200
-        if name in SCALAR_MAPS
-        else 20
-        if hasattr(functions, name)
-        else 1 + 6 * (name in ("divide", "sqrt"))
-    )
+    if name in SCALAR_MAPS:
+        return 200
+    if name in (*_ELEMENTARY, "expm1", "log1p", "logaddexp"):
+        return 20
+    return 7 if name in ("divide", "sqrt") else 1

@@ -46,10 +46,8 @@ class Pacer:
         times = [] if times is None else [*times, (now - self.started) / self.calls]
         if len(times) < TRIALS * len(self.options):
             self.times, self.started = times, now
-            self.plan[THRESHOLD], self.plan[CALLS_LEFT] = (
-                self.options[len(times) // TRIALS],
-                self.calls,
-            )
+            self.plan[THRESHOLD] = self.options[len(times) // TRIALS]
+            self.plan[CALLS_LEFT] = self.calls
             return
         best = max(min(times), 1e-7)
         self.plan[THRESHOLD] = self.options[times.index(min(times)) // TRIALS]

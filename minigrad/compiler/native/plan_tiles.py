@@ -197,13 +197,9 @@ class _Model:
             summing = each * -(-min(self.n, tiling.width) // dots)
             summing += self.remote_bytes / 8 / tiles  # their many streams are hard to prefetch
         else:
-            summing = (
-                self.terms * (self._term(rows, vectors) + self.misses * (not self.turns_a))
-                + 12 * self.turns**0.75
-            )
-            summing *= 1 + 0.25 * (
-                self.terms * tiling.width * self.item > 1.25 * CACHE
-            )  # a panel spills
+            each = self._term(rows, vectors) + self.misses * (not self.turns_a)
+            panel_spills = self.terms * tiling.width * self.item > 1.25 * CACHE
+            summing = (self.terms * each + 12 * self.turns**0.75) * (1 + 0.25 * panel_spills)
         stalls = (1, 2, 1.3, 2)[vectors % 4] if self.work > 12 else 1
         finishing = self.work / 2 * stalls + 2 + lanes * (3 * self.scattered + self.surprises * 2)
         # What moving one vector of B costs: in registers, entry by entry, or as it is.

@@ -66,9 +66,8 @@ def _check(x: Pointer, wanted: Pointer, number: Reg) -> None:
     with code.when((wanted + 1).load().astype(BOOL)):
         # Only its tensor and this call refer to it, and only it refers to its memory.
         _give_up_if(x.of(I32).load().differs(2) | ~_has(x, _WRITEABLE), number)
-        _give_up_if(
-            ((x + _DATA).load() % LINE).differs(0), number
-        )  # one copy, for speed ever after
+        # An array that is off the cache's lines is copied once, for speed ever after.
+        _give_up_if(((x + _DATA).load() % LINE).differs(0), number)
         with code.when(~_has(x, _OWNS)):
             _give_up_if((x + _BASE).load().equals(0), number)
             base = (x + _BASE).follow(I64)

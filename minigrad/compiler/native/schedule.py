@@ -16,6 +16,10 @@ from minigrad.compiler.native.plan_loops import Total, plan_loops
 from minigrad.compiler.native.plan_tiles import plan_tiles
 from minigrad.compiler.native.values import IN_ORDER, UPDATES, VIEWS, Value, long_axes, squeezed
 from minigrad.compiler.program import Program
+from minigrad.core import Shape
+
+Steps = dict[Value | Strided, int]
+"""The number of the step that computes each value of a kernel, or loads each array."""
 
 
 class Schedule:
@@ -102,64 +106,48 @@ class Schedule:
 
     def _group(self, group: Group) -> None:
         draft, sides = self._start(group)
-        steps: dict[object, int] = {group.members[0]: 0} if group.is_tiled else {}
+        steps: Steps = {group.members[0]: 0} if group.is_tiled else {}
         totals, scattered = [], None
-
-        def argument(x: Value, axes: Sequence[int]) -> int:
-            root = x.root
-            key = (
-                root
-                if root.group is group or root.op == "literal"
-                else self.find(x).over(axes, draft.dims)
-            )
-            if key not in steps and isinstance(key, Strided):
-                steps[key] = draft.step("load", x.dtype, detail=draft.array(key))
-            elif key not in steps:
-                steps[key] = draft.step("literal", x.dtype, detail=root.detail.tobytes())
-            return steps[key]
-
         for x in group.members:
             axes = group.terms.get(x, x.axes)
             is_row = len(axes) < len(group.dims)
             given = () if x.op == "contract" else x.args[: 1 if x.op in UPDATES else None]
-            args = [argument(arg, axes) for arg in given]
+            args = [self._argument(arg, axes, group, draft, steps) for arg in given]
             if x.op in UPDATES:
                 scattered = self._update(x, draft)
                 draft.step(x.op, x.dtype, args, draft.array(scattered))
             elif x.op == "check":
-                draft.step(
-                    x.op,
-                    x.dtype,
-                    args,
-                    draft.array(packed(self.flag, ()).over((), draft.dims)),
-                    is_row,
-                )
+                flag = packed(self.flag, ()).over((), draft.dims)
+                draft.step(x.op, x.dtype, args, draft.array(flag), is_row)
             elif x in group.totals:
-                totals.append(
-                    Total(
-                        draft.step("total", x.dtype, args, None, is_row),
-                        x.axes,
-                        self._placer(x, draft),
-                    )
-                )
+                step = draft.step("total", x.dtype, args, None, is_row)
+                totals.append(Total(step, x.axes, self._placer(x, draft)))
             elif args:
                 steps[x] = draft.step(x.op, x.dtype, args, None, is_row)
-        for x in group.members:
-            if x in steps and (x in self.last_use or x in self.homes):
-                result = self._home(x, draft) or self._placer(x, draft)
-                draft.step(
-                    "assign",
-                    x.dtype,
-                    [steps[x]],
-                    draft.array(result),
-                    len(x.axes) < len(group.dims),
-                )
-
+        self._store(group, draft, steps)
         if group.is_tiled:
             absorbing = group.members[0].detail.absorbing
             self.calls += plan_tiles(draft, self.target, len(group.dims), sides, absorbing)
         else:
             self.calls += plan_loops(draft, self.target, group.inner or (), totals, scattered)
+
+    def _argument(self, x: Value, axes: Shape, group: Group, draft: Draft, steps: Steps) -> int:
+        """The step that gives `x`: one of the group's own, a literal, or a load."""
+        root = x.root
+        if root.op == "literal" and root not in steps:
+            steps[root] = draft.step("literal", x.dtype, detail=root.detail.tobytes())
+        if root.op == "literal" or root.group is group:
+            return steps[root]
+        if (place := self.find(x).over(axes, draft.dims)) not in steps:
+            steps[place] = draft.step("load", x.dtype, detail=draft.array(place))
+        return steps[place]
+
+    def _store(self, group: Group, draft: Draft, steps: Steps) -> None:
+        """Write down the results that a later kernel or the caller needs."""
+        for x in group.members:
+            if x in steps and (x in self.last_use or x in self.homes):
+                result = draft.array(self._home(x, draft) or self._placer(x, draft))
+                draft.step("assign", x.dtype, [steps[x]], result, len(x.axes) < len(group.dims))
 
     def _start(self, group: Group) -> tuple[Draft, list[set[int]]]:
         """A product's kernel has further axes to sum over, and starts with its arguments."""

@@ -56,13 +56,8 @@ class Value:
         args: Sequence[Value] = (),
         detail: Any = None,
     ) -> None:
-        self.op, self.shape, self.dtype, self.args, self.detail = (
-            op,
-            tuple(shape),
-            dtype,
-            args,
-            detail,
-        )
+        self.op, self.args, self.detail = op, args, detail
+        self.shape, self.dtype = tuple(shape), dtype
         self.dims, self.number = squeezed(shape), next(numbers)
         self.base: Value | None = args[0].root if op in VIEWS else None
         self.route = self._route() if op in VIEWS else tuple(range(len(self.dims)))

@@ -1,27 +1,21 @@
-"""Joining, splitting, repeating and padding arrays, and their diagonals and triangles."""
+"""Adding axes, and joining, splitting, reversing and repeating arrays."""
 
 from __future__ import annotations
 
 import itertools
 import math
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from minigrad.core import Array, Rearranging, asarray
-from minigrad.ops.batching import stacked
-from minigrad.ops.elementwise import gate
+from minigrad.core import Array, asarray
 from minigrad.ops.routines.common import (
-    added,
     along,
-    filled,
     numbers,
     part,
     routine,
-    unsupported,
 )
 from minigrad.ops.shapes import Axes, as_axes, as_shape, hollow, rolled, windows
 
@@ -251,112 +245,3 @@ def resize(a: Array, new_shape: Any) -> Array:
     if a.size == 0:
         return np.zeros(new_shape, a.dtype)
     return np.take(a, np.resize(np.arange(a.size), new_shape))
-
-
-@routine()
-def pad(
-    array: Array,
-    pad_width: Any,
-    mode: str = "constant",
-    *,
-    constant_values: Any = 0,
-    end_values: Any = 0,
-    stat_length: Any = None,
-    reflect_type: str = "even",
-) -> Array:
-    a = asarray(array)
-    if isinstance(pad_width, dict):
-        given = {k % a.ndim: width for k, width in pad_width.items()}
-        pad_width = [np.broadcast_to(given.get(k, 0), 2) for k in range(a.ndim)]
-    widths = np.broadcast_to(numbers(pad_width), (a.ndim, 2)).tolist()
-    if np.min(widths, initial=0) < 0:
-        raise ValueError(f"pad_width cannot be negative, but is {pad_width}")
-    options = {"constant": constant_values, "linear_ramp": end_values}.get(mode, stat_length)
-    options = np.broadcast_to(
-        asarray(max(a.shape, default=0) if options is None else options), (a.ndim, 2)
-    )
-    for axis, (before, after) in enumerate(widths):
-        n = a.shape[axis]
-        if before == after == 0:
-            continue
-        if mode in ("reflect", "symmetric") and reflect_type == "odd":
-            weights = np.pad(np.eye(n), ((before, after), (0, 0)), mode, reflect_type="odd")  # type: ignore[call-overload]
-            a = np.moveaxis(np.tensordot(weights, a, (1, axis)), 0, axis).astype(a.dtype)
-        elif mode in ("edge", "reflect", "symmetric", "wrap"):
-            a = np.take(a, np.pad(np.arange(n), (before, after), mode), axis)  # type: ignore[call-overload]
-        else:
-            left = _margin(a, axis, before, mode, options[axis, 0])
-            right = _margin(flip(a, axis), axis, after, mode, options[axis, 1])
-            a = _join([left, a, flip(right, axis)], axis)
-    return np.copy(a) if a is array else a
-
-
-def _margin(a: Array, axis: int, width: int, mode: str, option: Array) -> Array:
-    """What `pad` puts in front of `a`."""
-    if mode in ("constant", "empty"):
-        return filled(a, axis, width, option)
-    if mode == "linear_ramp":
-        edge = np.take(a, 0, axis)
-        return np.linspace(option, edge, width, endpoint=False, dtype=a.dtype, axis=axis)
-    if mode not in ("maximum", "minimum", "mean", "median"):
-        raise unsupported(f"pad with mode={mode!r}")
-    statistic = getattr(np, mode.removesuffix("imum"))
-    value = statistic(part(a, axis, operator.index(option)), axis, keepdims=True)
-    return filled(a, axis, width, value if a.dtype.kind in "fc" else np.rint(value))
-
-
-# Diagonals and triangles
-
-
-def _on_diagonal(values: Array, shape: Sequence[int], offset: int) -> Array:
-    """Matrices of zeros, with `values` on one diagonal."""
-    k = np.arange(values.shape[-1])
-    index = (..., k + max(-offset, 0), k + max(offset, 0))
-    return added(np.zeros(shape, values.dtype), index, values)
-
-
-diagonal_of = Rearranging(
-    "diagonal",
-    lambda x, offset: x.diagonal(offset, -2, -1),
-    lambda g, z, x, offset: _on_diagonal(g, x.shape, offset),
-    batch=stacked,
-)
-
-
-@routine(view=True)
-def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    moved = np.moveaxis(asarray(a), (axis1, axis2), (-2, -1))
-    return diagonal_of(moved, offset=operator.index(offset))
-
-
-@routine(view=True)
-def diag(v: Array, k: int = 0) -> Array:
-    v = asarray(v)
-    if v.ndim not in (1, 2):
-        raise ValueError(f"diag needs a vector or a matrix, but got shape {v.shape}")
-    return diagonal(v, k) if v.ndim == 2 else _on_diagonal(v, [len(v) + abs(k)] * 2, k)
-
-
-@routine()
-def diagflat(v: Array, k: int = 0) -> Array:
-    return diag(asarray(v).ravel(), k)
-
-
-@routine()
-def trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Array:
-    return np.sum(diagonal(a, offset, axis1, axis2), -1, dtype)
-
-
-def _triangle(m: Array, k: int, side: Callable[..., Array]) -> Array:
-    m = asarray(m)
-    return gate(m, side(np.ones(m.shape[-2:], bool), k)).astype(m.dtype, copy=False)
-
-
-@routine()
-def tril(m: Array, k: int = 0) -> Array:
-    return _triangle(m, k, np.tril)
-
-
-@routine()
-def triu(m: Array, k: int = 0) -> Array:
-    return _triangle(m, k, np.triu)

@@ -12,7 +12,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from minigrad.core import Array, asarray
 from minigrad.ops.activations import floating
 from minigrad.ops.elementwise import conjugated
-from minigrad.ops.reductions import restore_axes, root
+from minigrad.ops.moments import root
+from minigrad.ops.reductions import restore_axes
 from minigrad.ops.routines.common import holds, routine
 from minigrad.ops.routines.contractions import einsum
 from minigrad.ops.routines.decompositions import pinv, svdvals

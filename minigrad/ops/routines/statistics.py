@@ -12,6 +12,7 @@ from minigrad.ops import reductions
 from minigrad.ops.activations import floating
 from minigrad.ops.checks import require
 from minigrad.ops.elementwise import conjugated, stop_gradient
+from minigrad.ops.moments import root
 from minigrad.ops.routines.common import filled, routine
 from minigrad.ops.shapes import Axes, as_axes, as_shape
 
@@ -163,7 +164,7 @@ def _per_entry(x: Array, present: Array, axis: Axes, keepdims: bool, ddof: float
 def nanmean(
     a: Array, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False, where: Array = True
 ) -> Array:
-    a = floating(a if dtype is None else asarray(a).astype(dtype))
+    a = floating(reductions.typed(a, dtype))
     return _per_entry(a, (a == a) & asarray(where), axis, keepdims)
 
 
@@ -177,7 +178,7 @@ def nanvar(
     keepdims: bool = False,
     where: Array = True,
 ) -> Array:
-    a = floating(a if dtype is None else asarray(a).astype(dtype))
+    a = floating(reductions.typed(a, dtype))
     present, axis = (a == a) & asarray(where), as_axes(axis, a.ndim)
     if a.size and a.dtype.kind == "f":  # so that equal values have a variance of exactly 0
         a = a - stop_gradient(np.max(np.where(present, a, -np.inf), axis, keepdims=True))
@@ -195,4 +196,4 @@ def nanstd(
     keepdims: bool = False,
     where: Array = True,
 ) -> Array:
-    return reductions.root(nanvar(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=where))
+    return root(nanvar(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=where))

@@ -13,7 +13,7 @@ from minigrad.ops.activations import logsumexp
 from minigrad.ops.batching import stacked
 from minigrad.ops.elementwise import gate
 from minigrad.ops.indexing import getitem
-from minigrad.ops.reductions import as_rows, restore_axes
+from minigrad.ops.reductions import as_rows, restore_axes, typed
 from minigrad.ops.routines import ufuncs as _registered  # noqa: F401
 from minigrad.ops.routines.common import added, assigned, filled, numbers, part
 from minigrad.ops.shapes import Axes, as_axes
@@ -50,10 +50,6 @@ def _record_rule(g: Array, z: Array, x: Array, ufunc: np.ufunc) -> Array:
 records = Primitive("record", lambda x, ufunc: ufunc.accumulate(x, -1), _record_rule, batch=stacked)
 
 
-def _typed(array: Array, dtype: Any) -> Array:
-    return asarray(array) if dtype is None else asarray(array).astype(dtype)
-
-
 def reduce(
     ufunc: np.ufunc,
     array: Array,
@@ -63,7 +59,7 @@ def reduce(
     initial: Array = None,
     where: Array = True,
 ) -> Array:
-    a = _typed(array, dtype)
+    a = typed(array, dtype)
     axes = as_axes(axis if a.ndim else None, a.ndim)
     if where is not True:
         neutral = initial if ufunc.identity is None else ufunc.identity
@@ -81,11 +77,11 @@ def reduce(
         z = functools.reduce(ufunc, np.moveaxis(rows, -1, 0))
     else:
         raise ValueError(f"{ufunc.__name__}.reduce of no entries needs initial=")
-    return _typed(restore_axes(z, a, axes) if keepdims else z, dtype or z.dtype)
+    return (restore_axes(z, a, axes) if keepdims else z).astype(dtype or z.dtype)
 
 
 def accumulate(ufunc: np.ufunc, array: Array, axis: int = 0, dtype: Any = None) -> Array:
-    a = _typed(array, dtype)
+    a = typed(array, dtype)
     if ufunc in (np.add, np.multiply):
         return (np.cumsum if ufunc is np.add else np.cumprod)(a, axis, dtype)
     if (
