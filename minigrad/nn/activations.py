@@ -1,4 +1,4 @@
-"""Activations. `inplace` is accepted as PyTorch spells it, but the input is never changed."""
+"""Activations, as functions and as layers. With `inplace`, the input is given the result."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ import math
 import numpy as np
 
 from minigrad.core import Array, Elementwise
-from minigrad.nn.arguments import one_of
+from minigrad.nn.arguments import one_of, result
 from minigrad.nn.module import Module
 from minigrad.ops import activations as ops
-from minigrad.ops.activations import floating, relu, sigmoid
+from minigrad.ops.activations import floating, sigmoid
 from minigrad.ops.elementwise import gate, tanh, where
 from minigrad.ops.erf import erf
 from minigrad.ops.kernels import within
@@ -41,16 +41,22 @@ _normal_cdf = Elementwise(
 """Φ(x). As a node of its own it is saved, so the backward pass of x · Φ(x) needs no second erf."""
 
 
+def relu(x: Array, inplace: bool = False) -> Array:
+    """max(x, 0)."""
+    return result(ops.relu(x), x, inplace)
+
+
 def leaky_relu(x: Array, negative_slope: float = 0.01, inplace: bool = False) -> Array:
     """x above 0, and negative_slope · x from 0 down."""
-    return _leaky(floating(x), slope=float(negative_slope)) if negative_slope else relu(x)
+    y = _leaky(floating(x), slope=float(negative_slope)) if negative_slope else ops.relu(x)
+    return result(y, x, inplace)
 
 
 def elu(x: Array, alpha: float = 1.0, inplace: bool = False) -> Array:
     """x above 0, and alpha · (eˣ − 1) from 0 down."""
-    x = floating(x)
-    positive = x > 0
-    return where(positive, x, float(alpha) * np.expm1(where(positive, 0, x)))
+    z = floating(x)
+    positive = z > 0
+    return result(where(positive, z, float(alpha) * np.expm1(where(positive, 0, z))), x, inplace)
 
 
 def gelu(x: Array, approximate: str = "none") -> Array:
@@ -64,8 +70,8 @@ def gelu(x: Array, approximate: str = "none") -> Array:
 
 def silu(x: Array, inplace: bool = False) -> Array:
     """x · σ(x), also called swish."""
-    x = floating(x)
-    return x * sigmoid(x)
+    z = floating(x)
+    return result(z * sigmoid(z), x, inplace)
 
 
 def softplus(x: Array, beta: float = 1.0) -> Array:
@@ -101,30 +107,30 @@ class ReLU(Module):
     """max(x, 0)."""
 
     def __init__(self, inplace: bool = False) -> None:
-        pass
+        self.inplace = inplace
 
     def forward(self, x: Array) -> Array:
-        return relu(x)
+        return relu(x, self.inplace)
 
 
 class LeakyReLU(Module):
     """`leaky_relu` as a layer."""
 
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
-        self.negative_slope = negative_slope
+        self.negative_slope, self.inplace = negative_slope, inplace
 
     def forward(self, x: Array) -> Array:
-        return leaky_relu(x, self.negative_slope)
+        return leaky_relu(x, self.negative_slope, self.inplace)
 
 
 class ELU(Module):
     """`elu` as a layer."""
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
-        self.alpha = alpha
+        self.alpha, self.inplace = alpha, inplace
 
     def forward(self, x: Array) -> Array:
-        return elu(x, self.alpha)
+        return elu(x, self.alpha, self.inplace)
 
 
 class GELU(Module):
@@ -141,10 +147,10 @@ class SiLU(Module):
     """`silu` as a layer."""
 
     def __init__(self, inplace: bool = False) -> None:
-        pass
+        self.inplace = inplace
 
     def forward(self, x: Array) -> Array:
-        return silu(x)
+        return silu(x, self.inplace)
 
 
 class Softplus(Module):

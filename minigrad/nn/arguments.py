@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.core import Array, asarray
+from minigrad.tensor import Tensor
+from minigrad.tensor.augmented import in_place_of
 
 
 def like(x: Any, other: Array) -> Array:
@@ -50,3 +52,15 @@ def shaped(shape: tuple[int, ...], **arrays: Array) -> None:
 def optional(x: Any) -> Array:
     """An array of `x`, or None."""
     return None if x is None else asarray(x)
+
+
+def result(y: Array, x: Array, inplace: bool) -> Array:
+    """`y` or, for PyTorch's `inplace=True`, the input `x` after it has been given that value."""
+    if not inplace or y is x or not isinstance(x, Tensor | np.ndarray):
+        return y
+    y = in_place_of(y, x)
+    if isinstance(x, Tensor):
+        x.update(lambda old: y)
+    else:
+        x[...] = y
+    return x

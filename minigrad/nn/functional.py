@@ -3,7 +3,16 @@
 from typing import TYPE_CHECKING
 
 from minigrad.core import hints
-from minigrad.nn.activations import elu, gelu, leaky_relu, log_softmax, silu, softmax, softplus
+from minigrad.nn.activations import (
+    elu,
+    gelu,
+    leaky_relu,
+    log_softmax,
+    relu,
+    silu,
+    softmax,
+    softplus,
+)
 from minigrad.nn.convolution import conv1d, conv2d
 from minigrad.nn.dense import embedding, linear
 from minigrad.nn.distances import huber_loss, l1_loss, mse_loss, quadratic_cost, smooth_l1_loss
@@ -12,7 +21,7 @@ from minigrad.nn.multihead import attention, scaled_dot_product_attention
 from minigrad.nn.noise import dropout, dropout2d
 from minigrad.nn.normalization import batch_norm, layer_norm
 from minigrad.nn.pooling import avg_pool1d, avg_pool2d, max_pool1d, max_pool2d
-from minigrad.ops.activations import relu, sigmoid
+from minigrad.ops.activations import sigmoid
 from minigrad.ops.elementwise import tanh
 
 __all__ = [

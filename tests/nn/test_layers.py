@@ -242,3 +242,36 @@ def test_a_large_batch_is_convolved_in_pieces_to_the_same_effect(groups, monkeyp
     again, again_grads = mg.value_and_grad(cost, (0, 1, 2))(*inputs)
     for got, due in zip((again, *again_grads), (value, *grads), strict=True):
         np.testing.assert_allclose(got, due, rtol=1e-10, atol=1e-12)
+
+
+IN_PLACE = [nn.ReLU, nn.LeakyReLU, nn.ELU, nn.SiLU, nn.Dropout, nn.Dropout2d]
+
+
+@pytest.mark.parametrize("layer", IN_PLACE)
+@pytest.mark.parametrize("run", [lambda f: f, mg.jit(strict=True)], ids=["eager", "compiled"])
+def test_inplace_changes_the_input_even_if_the_result_is_dropped(layer, run):
+    in_place, plain = layer(inplace=True), layer()
+
+    def dropped(x):
+        y = 2 * x
+        in_place(y[1:])
+        return np.sum(y * x)
+
+    def kept(x):
+        return np.sum(np.concatenate([2 * x[:1], plain(2 * x[1:])]) * x)
+
+    x, found = normal(3, 4, 2, 2), []
+    for f in (dropped, kept):
+        mg.seed(0)
+        found.append(run(mg.value_and_grad(f))(x))
+    for got, due in zip(*found, strict=True):
+        np.testing.assert_allclose(got, due)
+
+
+def test_inplace_on_an_array_and_on_a_parameter():
+    x = np.array([-1.0, 2.0])
+    assert nn.functional.relu(x, inplace=True) is x and x.tolist() == [0, 2]
+    with pytest.raises(RuntimeError, match="leaf"):
+        nn.relu(nn.Parameter([-1.0]), inplace=True)
+    with pytest.raises(ValueError, match="does not fit in place"):
+        nn.leaky_relu(np.array([-1, 2]), inplace=True)
