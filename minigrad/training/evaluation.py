@@ -117,7 +117,7 @@ def evaluate(
     costs, hits, kept = np.zeros(2), np.zeros(2), []
     with evaluating(objective.model), no_grad():
         for x, y in pieces:
-            outputs = objective.model(x)
+            outputs = objective.outputs(x)
             cost, weight = objective.cost(outputs, y)
             costs += cost.item() * float(weight), float(weight)
             leaves, structure = flatten(outputs)

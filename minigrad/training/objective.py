@@ -28,9 +28,13 @@ class Objective(NamedTuple):
     summed: bool = False  # the loss is a sum over the rows
     divisible: bool = True  # the cost of a batch follows from those of its parts
 
+    def outputs(self, x: Array) -> Any:
+        """The model gets a copy, which it may write to. Compiled, the copy costs nothing."""
+        return self.model(x.copy())
+
     def cost(self, outputs: Any, targets: Array) -> tuple[Any, Array]:
         """The mean and its weight."""
-        cost = self.loss(outputs, targets)
+        cost = self.loss(outputs, targets.copy())
         weight = nn.loss_weight(self.loss, targets) if self.weighted else len(targets)
         return cost / weight if self.summed else cost, weight
 
@@ -72,12 +76,12 @@ def try_out(model: Any, loss: Any, sample: Pair, role: str = "") -> Any:
     x, y = sample
     with evaluating(model), np.errstate(all="ignore"):
         try:
-            outputs = model(x)
+            outputs = model(x.copy())
         except _REFUSALS as error:
             given = f"{x.dtype} {role}inputs whose rows have shape {x.shape[1:]}"
             raise ValueError(f"the model cannot take {given}: {error}") from error
         try:
-            cost = loss(outputs, y)
+            cost = loss(outputs, y.copy())
         except _REFUSALS as error:
             raise ValueError(f"the loss cannot take these {role}targets: {error}") from error
     if not isinstance(cost, Tensor) or cost.size != 1:
@@ -119,7 +123,7 @@ def _adds_up(objective: Objective, sample: Pair) -> bool:
     """Do the costs of the parts of a sample average to its own? A root mean square's do not."""
 
     def total(x: Array, y: Array) -> float:
-        cost, weight = objective.cost(objective.model(x), y)
+        cost, weight = objective.cost(objective.outputs(x), y)
         return float(cost.item() * weight)
 
     rows = len(sample[0])

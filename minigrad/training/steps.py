@@ -55,7 +55,7 @@ class Stepper:
 
     def _cost(self, x: Array, y: Array, borrowed: bool) -> tuple[Any, Array]:
         objective = self.plan.objective
-        cost, weight = objective.cost(objective.model(x), y)
+        cost, weight = objective.cost(objective.outputs(x), y)
         return cost.reshape(()) if cost.shape else cost, 0 if borrowed else weight
 
     def _step(self, x: Array, y: Array, borrowed: bool = False) -> None:

@@ -342,3 +342,25 @@ def test_the_bar_shows_the_cost(capsys):
     history = trained(X, Y, 3, progress=True)[1]
     shown = capsys.readouterr().err
     assert "epoch 3/3" in shown and "6/6" in shown and f"loss={history.loss[-1]:.3g}" in shown
+
+
+@pytest.mark.parametrize("method", [optim.GD, optim.SGD])
+def test_a_model_and_a_loss_that_write_to_their_input_leave_the_data_alone(method):
+    def centre(x):
+        x -= 1.5
+        return x
+
+    def from_one(logits, labels):
+        labels -= 1
+        return nn.cross_entropy(logits, labels)
+
+    def run(model, loss, x, y):
+        optimizer = method(model.parameters(), lr=0.1)
+        return fit(model, loss, optimizer, x, y, 3, validation=(x, y))
+
+    x, y = X.copy(), LABELS + 1
+    found = run(nn.Sequential(centre, network()), from_one, x, y)
+    due = run(network(), nn.cross_entropy, X - 1.5, LABELS)
+    assert_array_equal(x, X)
+    assert_array_equal(y, LABELS + 1)
+    assert_allclose([found.loss, found.val_loss], [due.loss, due.val_loss], rtol=1e-5)
