@@ -69,6 +69,12 @@ LAYERS = _table(
 )
 
 
+def annotate(error: TypeError) -> None:
+    """Python's own words for PyTorch's `t.size(0)` name neither the cause nor the fix."""
+    if str(error) == "'int' object is not callable" and not hasattr(error, "__notes__"):
+        error.add_note("If that is t.size: it counts entries, as in NumPy. Write t.shape[axis].")
+
+
 def missing(owner: str, name: str, fixes: dict[str, str]) -> NoReturn:
     advice = f"; in its place write {fixes[name]}" if name in fixes else ""
     raise AttributeError(f"{owner} has no attribute {name!r}{advice}")

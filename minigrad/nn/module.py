@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from minigrad.autodiff import Leaf, Node, clock
-from minigrad.core import asarray
+from minigrad.core import asarray, hints
 from minigrad.nn import state
 from minigrad.tensor import Tensor, detached
 
@@ -42,7 +42,11 @@ class Module:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         start = _tick()
         one = len(args) == 1 and not kwargs  # unpacking would cost as much as a small layer
-        out = self.forward(args[0]) if one else self.forward(*args, **kwargs)
+        try:
+            out = self.forward(args[0]) if one else self.forward(*args, **kwargs)
+        except TypeError as error:
+            hints.annotate(error)
+            raise
         # Tell drawings that the nodes from number `start` up to a result were made in here.
         for result in (out,) if type(out) is Tensor else _results(out):
             if type(node := result.node) is Node and node.number > start:

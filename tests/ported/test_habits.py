@@ -45,6 +45,14 @@ def test_the_error_names_the_fix(line):
         exec(line, names)
 
 
+def test_size_as_a_method_gets_one_note():
+    net = nn.Sequential(nn.Sequential(lambda x: x.reshape(x.size(0), -1)))
+    with pytest.raises(TypeError) as caught:
+        net(mg.ones((2, 3)))
+    (note,) = caught.value.__notes__
+    assert "t.shape[axis]" in note
+
+
 def test_a_name_with_a_hint_is_still_absent():
     t = mg.ones(2)
     assert not hasattr(t, "cuda") and "cuda" not in dir(t) and "reshape" in dir(t)
