@@ -22,6 +22,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.autodiff import clock
+from minigrad.compiler.copies import same_bits, shared_copy
 from minigrad.compiler.disguise import SHADOWS
 from minigrad.compiler.script import ATOMS, Script, same
 from minigrad.compiler.source import Author, Place, author, names_in
@@ -50,14 +51,6 @@ class Guard(NamedTuple):
 
 def _same_items(items: Any, saved: tuple[Any, ...]) -> bool:
     return len(items) == len(saved) and all(map(operator.is_, items, saved))
-
-
-def _same_array(a: np.ndarray[Any, Any], saved: np.ndarray[Any, Any]) -> bool:
-    if (a.shape, a.dtype) != (saved.shape, saved.dtype):
-        return False
-    if a.nbytes < 1 << 16 or a.itemsize not in (1, 2, 4, 8) or a.dtype.hasobject:
-        return a.tobytes() == saved.tobytes()
-    return bool((a.view(f"u{a.itemsize}") == saved.view(f"u{a.itemsize}")).all())
 
 
 class Guards:
@@ -200,13 +193,7 @@ class Guards:
 
     def _array(self, x: np.ndarray[Any, Any], origin: Origin) -> None:
         """Plain NumPy may have computed anything from it, unseen, so its contents must hold."""
-        base: Any = x
-        while isinstance(base.base, np.ndarray) and not base.flags.writeable:
-            base = base.base
-        if base.flags.writeable or not base.flags.owndata:
-            self._test(self.script.call(_same_array, x, np.array(x)), origin)
-        else:
-            self._test(f"not {self.script.name(base)}.flags.writeable", origin)
+        self._test(self.script.call(same_bits, x, shared_copy(x, "K")), origin)
         for item in x.flat if x.dtype == object else ():
             self._reach(item, origin)
         self._reach(getattr(x, "_mask", None), origin)

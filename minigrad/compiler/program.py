@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minigrad.compiler.copies import shared_copy
 from minigrad.core import Params, Primitive
 from minigrad.ops import elementwise
 
@@ -49,7 +50,7 @@ def constant(value: Any) -> Var:
         bits = core.view(f"u{core.itemsize}")  # so that 0 and -0 differ, and NaN equals NaN
         if bits.flat[0] == bits.flat[-1] and (bits == bits.flat[0]).all():
             core = core[(slice(1),) * core.ndim]
-    core = np.array(core, order="C").reshape(core.shape if core.size != 1 else ())
+    core = shared_copy(core, "C").reshape(core.shape if core.size != 1 else ())
     return Var(value.shape, value.dtype, np.broadcast_to(core, value.shape))
 
 

@@ -57,7 +57,8 @@ class _Rewriter:
 
     def _shortcut(self, op: Op) -> Var | None:
         primitive, args, _, out = op
-        alike = [x for x in args if (x.shape, x.dtype) == (out.shape, out.dtype) and not x.is_weak]
+        arrays = [x for x in args if x.number is None]
+        alike = [x for x in arrays if (x.shape, x.dtype) == (out.shape, out.dtype)]
         if not alike:
             return None
         x, other = alike[0], args[-1] if alike[0] is args[0] else args[0]

@@ -14,7 +14,7 @@ import pytest
 
 import minigrad as mg
 from minigrad.compiler.native import llvm
-from tests.compiler.test_faithful import X, Y, training
+from tests.compiler.helpers import X, Y, training
 
 PRELUDE = """
 import hashlib, os, time

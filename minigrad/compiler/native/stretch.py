@@ -86,7 +86,7 @@ def _plan(
     start = memory.aligned(block.ctypes.data)
 
     listed = [array for call in calls for array in call.arrays]
-    constants = {b: np.array(b.data) for b, _ in listed if b.data is not None}
+    constants = {b: b.data for b, _ in listed if b.data is not None}
     shapes = np.array([n for x in schedule.arrays for n in x.shape], np.int64)
     lists = np.zeros(len(listed), np.int64)
     words = runtime.HEADER + 4 * len(schedule.arrays) + 4 * len(calls)

@@ -1,0 +1,71 @@
+"""`jit` with `backward()`, the transforms, threads and the collector."""
+
+import gc
+import threading
+import weakref
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+from tests.compiler.helpers import X, Y, faithful, replayed, training
+
+pytestmark = faithful
+
+
+def test_backward_through_a_compiled_function():
+    (net, _, _), (twin, _, _) = training(), training()
+    forward = mg.jit(net)
+    for x in (X, 2 * X, 3 * X):
+        x = x.copy()
+        cost = forward(x).sum() ** 2
+        (twin(x).sum() ** 2).backward()
+        x[:] = 0
+        cost.backward()
+    assert forward.compiled.traces == 1
+    for p, q in zip(net.parameters(), twin.parameters()):
+        np.testing.assert_allclose(p.grad, q.grad, rtol=1e-4)
+
+
+def test_a_returned_cost_is_spent():
+    cost = replayed(mg.jit(training()[2]), X, Y)
+    assert float(cost) > 0
+    with pytest.raises(RuntimeError, match="already"):
+        cost.backward()
+
+
+def test_nesting_with_transforms():
+    cube = mg.jit(lambda x: x**3)
+    assert replayed(cube, np.array(2.0)) == 8
+    assert mg.grad(mg.grad(cube))(2.0) == 12
+    assert replayed(mg.jit(mg.grad(cube)), np.array(2.0)) == 12
+    assert mg.vmap(cube)(np.arange(3.0)).tolist() == [0, 1, 8]
+    assert [mg.grad(lambda a: mg.jit(lambda x: a * x)(np.array(5.0)))(1.0) for _ in range(3)] == [
+        5
+    ] * 3
+
+
+def test_two_threads_at_once():
+    f, wrong = mg.jit(lambda x: np.tanh(x @ x).sum(0)), []
+
+    def work(seed):
+        x = np.random.default_rng(seed).normal(size=(90, 90))
+        due = np.tanh(x @ x).sum(0)
+        wrong.extend(not np.allclose(f(x), due) for _ in range(100))
+
+    threads = [threading.Thread(target=work, args=(seed,)) for seed in range(3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert wrong == [False] * 300 and gc.isenabled()
+
+
+def test_a_function_is_freed_with_all_that_it_holds():
+    net, opt, step = training()
+    step = mg.jit(step)
+    replayed(step, X, Y)
+    alive = weakref.ref(net)
+    del net, opt, step
+    gc.collect()
+    assert alive() is None
