@@ -133,3 +133,11 @@ def test_a_program_can_be_printed():
     step(X, Y)
     text = str(step.compiled)
     assert "float32[6, 5] = tanh(" in text and "product" in text and "loops" in text
+
+
+def test_a_chain_of_matrices_and_vectors_reads_each_matrix_in_its_order():
+    rng = np.random.default_rng(0)
+    a, b, x = rng.normal(size=(70, 90)), rng.normal(size=(90, 70)), rng.normal(size=70)
+    f = mg.jit(lambda a, b, x: a @ np.tanh(b @ x))
+    np.testing.assert_allclose(f(a, b, x), a @ np.tanh(b @ x))
+    assert len(f.compiled.replays[0].kernels) == 2

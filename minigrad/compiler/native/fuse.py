@@ -116,7 +116,7 @@ class _Fuser:
         self._land_arguments(x, [arg for arg in x.args if _is_aligned(arg)])
         dims, maps = x.args[0].dims, _chain(x)
         group, axes = _fit([*maps, x], dims)
-        if not group or group.is_tiled or axes is None or not _can_reduce(group, axes, x):
+        if not group or axes is None or not _can_reduce(group, axes, x, maps):
             group, axes = self._open(dims), tuple(range(len(dims)))
         self._put(maps, group, axes)
         if x.op == "check":
@@ -205,6 +205,12 @@ def _scrambles_tiles(values: Sequence[Value], axes: Shape) -> bool:
     return len(axes) > 2 and list(axes) != sorted(axes) and binds
 
 
+def _crosses_grain(values: Sequence[Value], axes: Shape) -> bool:
+    """Would a large array be walked out of its order, as the second matrix of A f(B x) would?"""
+    outside = (arg for x in values for arg in x.args if arg.root.op in LEAVES)
+    return list(axes) != sorted(axes) and any(x.root.size == x.size >= 256 for x in outside)
+
+
 def _is_total(group: Group, axes: Shape, x: Value) -> bool:
     """Is this sum better added up across the rows of the group than within each?"""
     reduced, size = {axes[dim] for dim in x.detail}, x.args[0].size
@@ -220,7 +226,9 @@ def _is_total(group: Group, axes: Shape, x: Value) -> bool:
     )
 
 
-def _can_reduce(group: Group, axes: Shape, x: Value) -> bool:
+def _can_reduce(group: Group, axes: Shape, x: Value, maps: Sequence[Value]) -> bool:
+    if group.is_tiled or _crosses_grain([*maps, x], axes):
+        return False
     if x.op == "check" or _is_total(group, axes, x):
         return True
     reduced = {axes[dim] for dim in x.detail}
