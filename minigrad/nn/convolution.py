@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import math
-import operator
 from typing import Any
 
-from minigrad.core import Array, Arrays, Params, Primitive, Shape, Wanted, asarray, times
+import numpy as np
+
+from minigrad.core import Array, Shape, asarray
 from minigrad.nn import init
 from minigrad.nn.arguments import like, one_of, optional, positive, shaped
 from minigrad.nn.module import Module
@@ -22,40 +22,14 @@ from minigrad.nn.sliding import (
     per_axis,
     slide,
     spans,
-    taps,
 )
 from minigrad.ops.products import contract
-from minigrad.ops.reductions import summed
-from minigrad.ops.shapes import stack
 from minigrad.tensor import as_tensor
 
 # n: image; i, j: a window's place; u, v: a place in it; g: group; c: channel; f: filter
 _LABELS = {1: ("niuc", "fuc", "nif"), 2: ("niujvc", "fuvc", "nijf")}
 _GROUPED = {1: ("niugc", "gfuc", "nigf"), 2: ("niujvgc", "gfuvc", "nijgf")}
-
-
-def _weigh(factors: Array, *places: Array) -> Array:
-    return functools.reduce(operator.add, (x * factors[k] for k, x in enumerate(places)))
-
-
-class _WeightedSum(Primitive):
-    """Σₖ xₖ · factors[k] as one node, so that the graph holds none of its terms."""
-
-    differentiable = True
-
-    def vjp(
-        self, g: Array, out: Array, args: Arrays, params: Params, wanted: Wanted, careful: bool
-    ) -> Arrays:
-        factors, *places = args
-        pixels = tuple(range(g.ndim - 1))
-        sums = (summed(times(g, x, careful), axis=pixels, keepdims=False) for x in places)
-        parts = [
-            times(g, factors[k], careful) if want else None for k, want in enumerate(wanted[1:])
-        ]
-        return stack(list(sums)) if wanted[0] else None, *parts
-
-
-_weighted_sum = _WeightedSum("depthwise", _weigh, transparent=True)
+_DEPTHWISE = {1: ("niuc", "uc", "nic"), 2: ("niujvc", "uvc", "nijc")}
 
 
 def _margins(padding: Size | str, kernel: Shape, stride: Shape, dilation: Shape) -> Margins:
@@ -84,16 +58,16 @@ def _check(dims: int, x: Array, weight: Array, bias: Array, groups: int) -> None
     shaped(weight.shape[:1], bias=bias)
 
 
-def _filtered(images: Array, filters: Array, stride: Shape, dilation: Shape, groups: int) -> Array:
-    kernel, count, dims = filters.shape[1:-1], len(filters), len(stride)
+def _filtered(patches: Array, filters: Array, groups: int) -> Array:
+    count, dims = len(filters), filters.ndim - 2
     if groups == 1:
-        return contract(slide(images, kernel, stride, dilation), filters, labels=_LABELS[dims])
-    if groups == count == images.shape[-1]:  # depthwise: nothing to sum over channels
-        factors = packed(filters.reshape(groups, -1).T)
-        return _weighted_sum(factors, *taps(images, kernel, stride, dilation))
-    images = images.reshape(*images.shape[:-1], groups, filters.shape[-1])
+        return contract(patches, filters, labels=_LABELS[dims])
+    if groups == count == patches.shape[-1]:  # each channel has one filter of its own
+        filters = packed(np.moveaxis(filters[..., 0], 0, -1))
+        return contract(patches, filters, labels=_DEPTHWISE[dims])
+    patches = patches.reshape(*patches.shape[:-1], groups, filters.shape[-1])
     filters = filters.reshape(groups, -1, *filters.shape[1:])
-    y = contract(slide(images, kernel, stride, dilation), filters, labels=_GROUPED[dims])
+    y = contract(patches, filters, labels=_GROUPED[dims])
     return y.reshape(*y.shape[:-2], count)
 
 
@@ -116,7 +90,8 @@ def _convolve(
     margins, filters = _margins(padding, kernel, stride, dilation), channels_last(weight, dims)
 
     def convolved(images: Array) -> Array:
-        y = _filtered(pad(packed(images), margins, padding_mode), filters, stride, dilation, groups)
+        patches = slide(pad(packed(images), margins, padding_mode), kernel, stride, dilation)
+        y = _filtered(patches, filters, groups)
         return packed(y if bias is None else y + bias)
 
     return channels_first(in_pieces(convolved, images, math.prod(kernel) // math.prod(stride)), x)

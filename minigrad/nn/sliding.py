@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from itertools import product
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -106,25 +105,11 @@ def pad(x: Array, margins: Margins, mode: str = "zeros", fill: float = 0) -> Arr
     return x
 
 
-def _check_fit(x: Array, kernel: Shape, dilation: Shape) -> None:
+def slide(x: Array, kernel: Shape, stride: Shape, dilation: Shape) -> Array:
+    """Each axis of space as two, a window's place and a place in it: (n, i, u, j, v, c)."""
     space, reach = x.shape[1 : len(kernel) + 1], spans(kernel, dilation)
     if any(map(operator.lt, space, reach)):
         raise ValueError(f"a window of {reach} does not fit an input of {space}, padding included")
-
-
-def taps(x: Array, kernel: Shape, stride: Shape, dilation: Shape) -> list[Array]:
-    """For each place (u, v) in a window, what all the windows hold there: (n, i, j, c)."""
-    _check_fit(x, kernel, dilation)
-    cuts = [
-        [slice(u * gap, n - (size - 1 - u) * gap, step) for u in range(size)]
-        for n, size, step, gap in zip(x.shape[1:], kernel, stride, dilation)
-    ]
-    return [apply(take_at, (x,), {"index": (slice(None), *cut)}) for cut in product(*cuts)]
-
-
-def slide(x: Array, kernel: Shape, stride: Shape, dilation: Shape) -> Array:
-    """Each axis of space as two, a window's place and a place in it: (n, i, u, j, v, c)."""
-    _check_fit(x, kernel, dilation)
     for k, (size, step, gap) in enumerate(zip(kernel, stride, dilation)):
         x = apply(windows, (x,), {"axis": 2 * k + 1, "size": size, "step": step, "dilation": gap})
     return x

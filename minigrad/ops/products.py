@@ -68,6 +68,10 @@ def _as_matmul(labels: Labels, a_shape: Shape, b_shape: Shape) -> Callable[..., 
     m = [label for label in lz if label in la and label not in lb]
     n = [label for label in lz if label in lb and label not in la]
     k = [label for label in la if label in lb and label not in lz]
+    if batch and la[-1] == lb[-1] == lz[-1] and not (m and n) and set(lz) <= length.keys():
+        # Many thin products that lie interleaved in memory. BLAS would need them copied apart.
+        ia, ib, iz = ([list(length).index(label) for label in own] for own in labels)
+        return lambda a, b: np.einsum(a, ia, b, ib, iz)
     if m and n and lz.index(n[-1]) < lz.index(m[-1]):  # so that the result comes out contiguous
         swapped = _as_matmul((lb, la, lz), b_shape, a_shape)
         return lambda a, b: swapped(b, a)
