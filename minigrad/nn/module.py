@@ -71,17 +71,20 @@ class Module:
     def _members(self) -> Iterator[tuple[str, Any]]:
         """The modules and tensors that this module holds itself."""
         for name, value in self._attributes():
-            yield from _unpack(name, value, ())
+            if isinstance(value, _MEMBERS):
+                yield name, value
+            elif type(value) not in _PLAIN:  # most attributes are mere settings
+                yield from _unpack(name, value, ())
 
     def _walk(
-        self, path: str = "", above: tuple[Module, ...] = (), children_first: bool = False
+        self, path: str = "", above: tuple[int, ...] = (), children_first: bool = False
     ) -> Iterator[tuple[str, Module]]:
         """This module and all below it, under every name that leads to each."""
         if not children_first:
             yield path, self
-        above = (*above, self)
+        above = (*above, id(self))
         for name, member in self._members():
-            if isinstance(member, Module) and not any(member is m for m in above):
+            if isinstance(member, Module) and id(member) not in above:
                 yield from member._walk(_join(path, name), above, children_first)
         if children_first:
             yield path, self
@@ -210,16 +213,16 @@ class Module:
                 shown.append(f"{name}={value!r}")
         return ", ".join(shown)
 
-    def _describe(self, above: tuple[Module, ...]) -> str:
+    def _describe(self, above: tuple[int, ...]) -> str:
         sizes = [(p.size, p.requires_grad) for p in self.parameters()]
         total, frozen = sum(n for n, _ in sizes), sum(n for n, learns in sizes if not learns)
         count = f"  # {total:,} parameter{'s' * (total != 1)}" * bool(total)
         count += f", {frozen:,} frozen" * bool(frozen)
-        above, settings = (*above, self), self.extra_repr()
+        above, settings = (*above, id(self)), self.extra_repr()
         lines = [
             f"({name}): {member._describe(above)}"
             for name, member in self._members()
-            if isinstance(member, Module) and not any(member is m for m in above)
+            if isinstance(member, Module) and id(member) not in above
         ]
         if not lines:
             return f"{type(self).__name__}({settings}){count}"
@@ -228,6 +231,10 @@ class Module:
 
     def __repr__(self) -> str:
         return self._describe(())
+
+
+_MEMBERS = (Module, Tensor)
+_PLAIN = {bool, int, float, str, type(None)}
 
 
 def _results(out: Any) -> Iterator[Tensor]:
@@ -244,12 +251,12 @@ def _join(path: str, name: object) -> str:
 
 def _unpack(name: str, value: Any, inside: tuple[int, ...]) -> Iterator[tuple[str, Any]]:
     """The modules and tensors in an attribute's value. `inside` has the containers around it."""
-    if isinstance(value, Module | Tensor):
+    if isinstance(value, _MEMBERS):
         yield name, value
     elif isinstance(value, list | tuple | Mapping) and id(value) not in inside:
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
             yield from _unpack(_join(name, key), item, (*inside, id(value)))
-    elif isinstance(value, set | frozenset) and any(isinstance(x, Module | Tensor) for x in value):
+    elif isinstance(value, set | frozenset) and any(isinstance(x, _MEMBERS) for x in value):
         raise TypeError(f"{name} is a set, whose members have no names or order; use a list")
 
 

@@ -32,15 +32,25 @@ def norm(arrays: Iterable[Array], p: float = 2.0) -> Array:
     """The p-norm of all entries together, in float64, where float32's squares cannot overflow."""
     total: Array = np.float64(0)
     for x in arrays:
-        if x.size:
+        if p == 2 and type(x) is np.ndarray and 1e-20 < (squares := _squares(x)) < np.inf:
+            total = total + squares
+        elif x.size:
             x = (np.abs(x) if p != 2 or x.dtype.kind == "c" else x).astype(np.float64)
             total = np.maximum(total, np.max(x)) if p == np.inf else total + np.sum(x**p)
     return total if p == np.inf else np.sqrt(total) if p == 2 else total ** (1 / p)
 
 
+def _squares(x: Array) -> float:
+    """Σ |x|² in one pass. That is in the precision of `x`, so the caller must check its range."""
+    flat = x.ravel("K")
+    return float(np.vdot(flat, flat).real) if x.itemsize >= 4 else np.nan
+
+
 def shortened(gradients: Gradients, length: Array, limit: float) -> Gradients:
     """Gradients of a given norm, scaled to a norm of at most `limit`."""
     factor = np.minimum(limit / (length + 1e-6), 1.0)
+    if not isinstance(factor, Box) and factor == 1:
+        return gradients
     return {w: g * factor.astype(g.dtype) for w, g in gradients.items()}
 
 
@@ -72,8 +82,10 @@ def clip_grad_norm_(
     check_limit("norm_type", float(norm_type))
     parameters = as_parameters(parameters)
     length = norm(_whole_batch(parameters).values(), float(norm_type))
-    for w, g in shortened(gradients_of(parameters), length, max_norm).items():
-        w.grad = g
+    gradients = gradients_of(parameters)
+    for w, g in shortened(gradients, length, max_norm).items():
+        if g is not gradients[w]:
+            w.grad = g
     return length
 
 

@@ -303,3 +303,11 @@ def test_a_gradient_whose_square_overflows_is_clipped_and_not_lost():
     w.grad = [3e25, 4e25]
     assert optim.clip_grad_norm_([w], 1.0) == pytest.approx(5e25)
     assert_allclose(w.grad, [0.6, 0.8], rtol=1e-6)
+
+
+@pytest.mark.parametrize("size", [1e-30, 1e-3, 1e30])
+def test_the_norm_of_float32_gradients_neither_overflows_nor_vanishes(size):
+    w = mg.Tensor(np.zeros(4, np.float32), requires_grad=True)
+    w.grad = np.full(4, size)
+    assert optim.clip_grad_norm_(w, 1.0) == pytest.approx(2 * size, rel=1e-6, abs=0)
+    assert w.grad.tolist() == pytest.approx([min(size, 0.5)] * 4, rel=1e-6, abs=0)
