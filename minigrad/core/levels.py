@@ -43,8 +43,13 @@ class Level:
     def __enter__(self) -> Any:
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
         self.open = False
+        if self.scattered and isinstance(error, TypeError | AttributeError):
+            error.add_note(
+                "np.array([...]) of tensors gave an array of objects, which much of NumPy cannot "
+                "take. If that is the cause, build it with mg.array([...])."
+            )
 
     def process(self, op: Any, args: Sequence[Array], params: dict[str, Any]) -> Array:
         """Apply a primitive to arguments, none of which has a higher level than this."""

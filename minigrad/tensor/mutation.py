@@ -36,9 +36,10 @@ def _laid_out(new: Array, old: Array) -> Array:
 class Mutation(Operators):
     """Assignments to a tensor, all by way of `update`."""
 
-    __slots__ = ("version",)
+    __slots__ = ("moved", "version")
 
     version: int  # counts assignments, so that views know when to look again
+    moved: Any  # the version that the last `x[i] = x[j]` gave, with i and j
 
     @property
     def is_parameter(self) -> bool:
@@ -55,9 +56,13 @@ class Mutation(Operators):
             value if value.flags.forc and not batch_axes else np.empty_like(value, shape=self.shape)
         )
 
-    def is_piece(self, whole: Box, index: Any) -> bool:
-        """Is this the view `whole[index]`?"""
-        return False
+    def index_in(self, whole: Box) -> Any:
+        """The index for which this is the view `whole[index]`, if there is one."""
+        return None
+
+    def outdated(self) -> Any:
+        """What this view showed when it was last read, if its base has been written to since."""
+        return None
 
     __iadd__, __isub__ = _in_place(operator.add), _in_place(operator.sub)
     __imul__, __itruediv__ = _in_place(operator.mul), _in_place(operator.truediv)
@@ -74,14 +79,23 @@ class Mutation(Operators):
         return made_so or self.version > 0 or self.is_parameter
 
     def __setitem__(self, index: Any, values: Any) -> None:
+        source = values.index_in(self) if isinstance(values, Mutation) else None
+        outdated = None if source is None else values.outdated()
         op, args, params = assignment(self, index, values)
         if op is not set_at:
             return self.update(lambda old: _laid_out(op(old, *args), old))
-        if isinstance(values, Mutation) and values.is_piece(self, params["index"]):
+        if source == (target := params["index"]):
             return None  # the second half of `x[i] += d`, whose first half has done the work
+        if outdated is not None and getattr(self, "moved", None) == (self.version, source, target):
+            self[source] = outdated  # undo the first half of the swap
+            raise ValueError(
+                "`x[i], x[j] = x[j], x[i]`, as in a shuffle, loses a row, because rows are views; "
+                "write x[[i, j]] = x[[j, i]], or x = x[np.random.permutation(len(x))]"
+            )
         if self._is_sole_owner(args):
             op = set_in_place
-        return self.update(lambda old: op(old, *args, **params))
+        self.update(lambda old: op(old, *args, **params))
+        self.moved = (self.version, target, source)
 
     def _is_sole_owner(self, args: Sequence[Array]) -> bool:
         """May the payload be overwritten, because nothing else could ever see the difference?"""

@@ -77,9 +77,12 @@ class View(Tensor):
         # A view of a parameter is updated as the parameter would be: from its value alone.
         self._write_back(change(self.detach() if is_parameter else self.snapshot()))
 
-    def is_piece(self, whole: Box, index: Any) -> bool:
-        same_cut = self.base is whole and self.params == {"index": index}
-        return same_cut and self.paused == current_mode.get().paused
+    def index_in(self, whole: Box) -> Any:
+        is_piece = self.base is whole and self.paused == current_mode.get().paused
+        return self.params.get("index") if is_piece else None
+
+    def outdated(self) -> Any:
+        return self.present if self.seen != self.root.version else None
 
     def _is_sole_owner(self, args: Any) -> bool:
         return False

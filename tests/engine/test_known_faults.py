@@ -148,3 +148,30 @@ def test_escapes_are_errors(run):
     for f in lambda x: x[0] * math.sqrt(x[0]), lambda x: A([3.0, 4.0]).dot(x):
         with pytest.raises(TypeError, match="cut this tensor from its gradient"):
             run(by_backward(f))(np.ones(2))
+
+
+@pytest.mark.filterwarnings("ignore:you are shuffling")
+def test_a_shuffle_cannot_lose_rows():
+    rows = np.arange(12.0).reshape(6, 2)
+    t = mg.Tensor(rows)
+    with pytest.raises(ValueError, match="loses a row"):
+        np.random.default_rng(0).shuffle(t)
+    assert sorted(t.tolist()) == rows.tolist()
+
+    entries = mg.Tensor(rows.ravel())  # these are numbers and not views, so they can be swapped
+    np.random.default_rng(0).shuffle(entries)
+    assert sorted(entries.tolist()) == rows.ravel().tolist() != entries.tolist()
+
+
+def test_a_row_can_be_copied_there_and_back():
+    t = mg.Tensor([[1.0], [2.0]])
+    t[0] = t[1]
+    t[1] = t[0]
+    assert t.tolist() == [[2], [2]]
+
+
+def test_an_array_of_objects_is_named_when_numpy_refuses_it():
+    with pytest.raises(TypeError) as caught:
+        mg.grad(lambda x: np.linalg.det(np.array([[x, 1], [1, x]])))(2.0)
+    assert "mg.array" in caught.value.__notes__[0]
+    assert mg.grad(lambda x: np.linalg.det(mg.array([[x, 1], [1, x]])))(2.0) == pytest.approx(4)
