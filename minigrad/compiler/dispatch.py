@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import inspect
 import warnings
@@ -46,11 +47,19 @@ class Compiled:
         self.types: set[Any] = set()  # that the function made while they were
         self.latest: Callable[..., Any] = lambda args, kwargs: MISS
         self.repaid = False
+        self.derived: dict[Any, Callable[..., Any]] = {}
 
     def __str__(self) -> str:
         """The programs, each followed by the native kernels that it became."""
         parts = ["\n".join([str(r.program), *r.kernels]) for r in self.replays]
         return "\n\n".join(parts) or "nothing is compiled"
+
+    def derive(self, transform: Callable[..., Any], *options: Any) -> Callable[..., Any]:
+        """`jit(transform(f))`. It is kept, so that `grad(g)(x)` in a loop compiles once."""
+        if (key := (transform, repr(options))) not in self.derived:
+            positional, named = copy.deepcopy(options)
+            self.derived[key] = jit(transform(self.f, *positional, **named), strict=self.strict)
+        return self.derived[key]
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The slow way, for a call that the latest replay has missed."""

@@ -13,6 +13,7 @@ from minigrad.core import Array, OpaqueError, asarray
 from minigrad.ops.shapes import end_to_end
 from minigrad.transforms.boundary import has_tensors, leave, select_arguments
 from minigrad.transforms.forward import jvp
+from minigrad.transforms.inherit import inherits_jit
 from minigrad.transforms.reverse import grad, vjp
 from minigrad.transforms.trees import Structure, flatten, unflatten
 from minigrad.transforms.vectorize import vmap
@@ -117,6 +118,7 @@ def _matrix(
     return matrix
 
 
+@inherits_jit
 def jacobian(
     f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
@@ -127,6 +129,7 @@ def jacobian(
     return _matrix(_by_fewest, f, argnums, has_aux)
 
 
+@inherits_jit
 def hessian(
     f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:

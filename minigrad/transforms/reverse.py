@@ -20,6 +20,7 @@ from minigrad.transforms.boundary import (
     select_arguments,
     split_aux,
 )
+from minigrad.transforms.inherit import inherits_jit
 from minigrad.transforms.trees import flatten, leaves_like, unflatten
 
 
@@ -83,6 +84,7 @@ def _cost(result: Any, level: Reverse) -> tuple[Array, Node | None]:
     )
 
 
+@inherits_jit
 def value_and_grad(
     f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., tuple[Any, Any]]:
@@ -99,6 +101,7 @@ def value_and_grad(
     return both
 
 
+@inherits_jit
 def grad(
     f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:

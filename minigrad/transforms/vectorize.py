@@ -29,6 +29,7 @@ from minigrad.ops.indexing import dense
 from minigrad.ops.products import Product, contract
 from minigrad.tensor import wrap
 from minigrad.transforms.boundary import enter, has_tensors, leave, lowered
+from minigrad.transforms.inherit import inherits_jit
 from minigrad.transforms.trees import flatten, leaves_like, unflatten
 
 Flags = tuple[bool, ...]
@@ -130,6 +131,7 @@ class Batched(Primitive):
 _batched = functools.lru_cache(maxsize=256)(Batched)
 
 
+@inherits_jit
 def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
     """A function that gives what `f` would for each slice of its arguments, stacked.
 

@@ -1,5 +1,6 @@
 """`jit` with `backward()`, the transforms, threads and the collector."""
 
+import functools
 import gc
 import threading
 import weakref
@@ -43,6 +44,62 @@ def test_nesting_with_transforms():
     assert [mg.grad(lambda a: mg.jit(lambda x: a * x)(np.array(5.0)))(1.0) for _ in range(3)] == [
         5
     ] * 3
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        mg.grad,
+        mg.value_and_grad,
+        mg.jacobian,
+        mg.hessian,
+        lambda f: mg.grad(f, argnums=1),
+        lambda f: mg.vmap(mg.grad(f), [0, None]),
+    ],
+)
+def test_a_transform_of_a_compiled_function_is_compiled_once(transform):
+    settings = {"power": 2}
+
+    def f(x, y):
+        return np.sum(np.sin(x * y) ** settings["power"])
+
+    compiled, x = mg.jit(f), np.arange(3.0)
+    for settings["power"], y in [(2, x + 1), (2, x + 2), (3, x + 1), (3, x + 2)]:
+        got, due = transform(compiled)(x, y), transform(f)(x, y)
+        np.testing.assert_allclose(np.hstack(got), np.hstack(due), rtol=1e-12)
+    assert transform(compiled).compiled.traces == 2
+
+
+def test_transforms_with_other_options_stay_apart():
+    f, axes, x = mg.jit(lambda x, y: np.sum(x * y**2)), [0, None], np.arange(4.0).reshape(2, 2)
+    assert [mg.grad(f, k)(2.0, 3.0) for k in (0, 1, 0)] == [9, 12, 9]
+    mg.vmap(f, axes)
+    axes[0] = 1
+    assert mg.vmap(f, axes)(x, 1.0).tolist() == [2, 4]
+    assert mg.vmap(f, [0, None])(x, 1.0).tolist() == [1, 5]
+
+
+def test_a_wrapper_or_a_method_is_not_taken_for_the_compiled_function():
+    class Model:
+        scale = 5.0
+
+        @mg.jit
+        def cost(self, x):
+            return self.scale * x**2
+
+    square = mg.jit(lambda x: x**2)
+    doubled = functools.wraps(square)(lambda x: 2 * square(x))
+    assert mg.grad(doubled)(3.0) == 12
+    assert mg.grad(Model().cost)(3.0) == 30
+
+
+def test_a_compiled_function_is_transformed_inside_another():
+    settings = {"power": 2}
+    f = mg.jit(lambda x: x ** settings["power"])
+    newton = mg.jit(lambda x: x - f(x) / mg.grad(f)(x))
+    assert replayed(newton, np.array(6.0)) == 3
+    settings["power"] = 3
+    assert replayed(newton, np.array(6.0)) == 4
 
 
 def test_two_threads_at_once():
