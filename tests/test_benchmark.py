@@ -23,7 +23,7 @@ def test_only_the_fastest_form_that_agrees_counts(monkeypatch):
         return {"time": time, "fingerprints": [measure.fingerprint(np.array(loss))]}
 
     monkeypatch.setattr(harness, "child", child)
-    options = Namespace(engines=["minigrad", "minigrad-eager", "jax"], budget=0, limit=0)
+    options = Namespace(engines=["minigrad", "minigrad-eager", "jax"], budget=0, limit=0, turns=2)
     best = harness.compare("", workloads.case("book"), lambda *_: "ab", options)
     assert report.speedup({"runs": best}, "minigrad", ["jax"]) == 2
     assert best["minigrad-eager"]["error"] == "differs from jax"

@@ -10,6 +10,7 @@ import os
 import signal
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,9 +70,9 @@ def agree(found, expected, tolerance):
 
 def compare(builder, case, forms, options):
     """For each engine, the fastest of its forms that agrees with the first peer to finish."""
-    best, reference = {}, None
-    for engine in sorted(options.engines, key=report.is_ours):
-        runs = []
+    runs, reference = defaultdict(list), None
+    # The engines take turns, so that a slow minute of the machine does not fall on one alone.
+    for engine in sorted(options.engines, key=report.is_ours) * options.turns:
         for form in forms(case, engine):
             job = {"builder": builder, "case": case, "engine": engine, "form": form}
             run = child("tests.benchmarks.measure", job | {"budget": options.budget}, options.limit)
@@ -79,13 +80,15 @@ def compare(builder, case, forms, options):
                 reference = reference or (engine, run["fingerprints"])
                 if not agree(run["fingerprints"], reference[1], case.tolerance):
                     run = {"error": f"differs from {reference[0]}", "found": run["fingerprints"]}
-            runs.append(run | {"form": form})
+            runs[engine].append(run | {"form": form})
             outcome = run.get("error") or report.duration(run["time"])
             print(f"{case.name:24} {engine:18} {form:24} {outcome}", file=sys.stderr)
-        if runs:
-            times = {run["form"]: run.get("time", run.get("error")) for run in runs}
-            best[engine] = min(runs, key=lambda run: run.get("time", np.inf)) | {"forms": times}
-    return best
+    return {engine: fastest(tried) for engine, tried in runs.items()}
+
+
+def fastest(runs):
+    times = [[run["form"], run.get("time", run.get("error"))] for run in runs]
+    return min(runs, key=lambda run: run.get("time", np.inf)) | {"forms": times}
 
 
 def parser(description, engines, budget=1.0):
@@ -98,6 +101,7 @@ def parser(description, engines, budget=1.0):
     add("--engines", nargs="+", choices=engines, default=engines, help="run only these")
     add("--without", nargs="+", choices=engines, default=[], help="leave these out")
     add("--budget", type=float, default=budget, help="seconds of timing a process (%(default)s)")
+    add("--turns", type=int, default=1, help="times to run each form; the fastest counts (1)")
     add("--limit", type=float, default=120, help="seconds before a process is ended (%(default)s)")
     add("--json", type=Path, help="write every figure here, after each case")
     add("--chart", type=Path, help="write a chart here (.svg or .png)")

@@ -50,6 +50,7 @@ def transformed(name, library, f):
     grad = library.grad
     return {
         "grad": lambda: grad(f),
+        "closure": lambda: grad(f),
         "hessian": lambda: library.hessian(f),
         "jacobian": lambda: library.jacobian(f),
         "jvp": lambda: lambda x, *data: library.jvp(at(data), (x,), (x,))[1],
@@ -67,6 +68,7 @@ CASES = [
     ("grad", regression, [10, 1000]),
     ("grad", diffusion, [10, 100_000]),
     ("grad", process, [10, 500]),
+    ("closure", regression, [10, 1000]),  # the gradient of a function that has captured its data
     ("hessian", rosenbrock, [10, 300]),
     ("hessian", regression, [10, 300]),
     ("jacobian", layer, [10, 300]),
@@ -83,6 +85,8 @@ def build(case, engine, form):
     f = globals()[case.sizes["function"]]
     x = rng.uniform(-1, 1, n)
     data = [rng.normal(size=(2 * n, n)) / n**0.5] if f in (regression, layer) else []
+    if case.kind == "closure":
+        f, data = partial(f, features=data[0]), []
     if engine == "autograd":
         import autograd
         import autograd.numpy
@@ -104,7 +108,8 @@ def build(case, engine, form):
 
 
 def forms(case, engine):
-    return [] if engine == "autograd" and case.kind not in ("grad", "hessian", "jacobian") else [""]
+    in_autograd = case.kind in ("grad", "closure", "hessian", "jacobian")
+    return [""] if in_autograd or engine != "autograd" else []
 
 
 if __name__ == "__main__":
