@@ -16,21 +16,20 @@ from minigrad.core import Array
 _kept: weakref.WeakValueDictionary[Any, Array] = weakref.WeakValueDictionary()
 
 
-def same_bits(a: Array, b: Array) -> bool:
-    """Equal in every effect: 0 differs from -0, and a NaN equals itself."""
-    if (a.shape, a.dtype) != (b.shape, b.dtype):
+def shared_copy(x: Array, order: Literal["C", "F"]) -> Array:
+    """A copy that nobody can change, since its memory is a `bytes`."""
+    if x.dtype.hasobject:
+        return np.array(x)
+    bits = np.asarray(x).tobytes(order)
+    copy = np.ndarray(x.shape, x.dtype, bits, order=order)
+    return _kept.setdefault((bits, x.shape, x.dtype, order), copy)
+
+
+def same_bits(x: Array, copy: Array) -> bool:
+    """Is `x` equal to a shared copy in every effect? 0 differs from -0, and a NaN equals itself."""
+    if x.shape != copy.shape or x.dtype != copy.dtype:
         return False
-    if a.nbytes < 1 << 16 or a.itemsize not in (1, 2, 4, 8) or a.dtype.hasobject:
-        return bool(a.tobytes() == b.tobytes())
-    return bool((a.view(f"u{a.itemsize}") == b.view(f"u{a.itemsize}")).all())
-
-
-def shared_copy(x: Array, order: Literal["C", "K"]) -> Array:
-    """A copy that nobody may change."""
-    copy = np.array(x, order=order)
-    sample = copy.flat[:: copy.size // 64 + 1].tobytes()
-    key = (copy.shape, copy.strides, copy.dtype, sample)
-    if (known := _kept.get(key)) is not None and same_bits(copy, known):
-        return known
-    _kept[key] = copy
-    return copy
+    if copy.base is None:
+        return bool(np.asarray(x).tobytes() == copy.tobytes())
+    # Python's one way to compare memory where it lies, and several times as fast as NumPy's ==.
+    return bool(copy.base.startswith(np.asarray(x).ravel("F" if copy.flags.fnc else "C")))

@@ -217,6 +217,20 @@ def test_a_captured_array_is_copied_once_however_many_programs_use_it():
     np.testing.assert_allclose(found[1], (1 - np.tanh(data @ w) ** 2) @ data, atol=1e-9)
 
 
+@pytest.mark.parametrize("dtype", [float, ">f4", complex, "M8[s]", "U2", object])
+@pytest.mark.parametrize(
+    "cut", [np.s_[:], np.s_[::-1, ::2], np.s_[:1], np.s_[0, 0, ...]], ids=range(4)
+)
+@pytest.mark.parametrize("order", "CF")
+def test_a_change_is_seen_in_a_captured_array_of_any_kind(order, cut, dtype):
+    table = np.arange(12).reshape(3, 4).astype(dtype, order)[cut]
+    seven = np.array(7).astype(dtype)
+    f = mg.jit(lambda x: x * np.sum(table == seven))
+    before = replayed(f, ONES)
+    table[(0,) * table.ndim] = seven[()]
+    assert (replayed(f, ONES) - before).tolist() == [1, 1, 1]
+
+
 def test_captured_arrays_that_are_nearly_alike_stay_apart():
     a, b = np.zeros((2, 1000))
     a[1], b[2] = 1, 1
