@@ -123,7 +123,7 @@ class Arguments:
         captured = set(self.guards.tensors)
         written = {owner for owner, _ in self.trace.writes}
         risky = {t for t in captured if t in written or t.node in written}
-        free = [name for t, (name, _) in self.tensors.items() if t not in captured]
+        free = [f"id({name})" for t, (name, _) in self.tensors.items() if t not in captured]
         if any(t in written or (t.node and t not in captured) for t in self.tensors):
             risky = captured
             yield f"len({{{', '.join(free)}}}) == {len(free)}" if free else "True"
@@ -131,7 +131,8 @@ class Arguments:
             if t in captured:
                 yield f"{name} is {self.script.name(t)}"
             elif risky:
-                yield f"{name}{'.root' * hasattr(t, 'root')} not in {self.script.name(risky)}"
+                ids = self.script.name({id(t): t for t in risky})
+                yield f"id({name}{'.root' * hasattr(t, 'root')}) not in {ids}"
 
 
 def _values(x: Any) -> Any:

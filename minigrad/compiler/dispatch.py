@@ -52,6 +52,7 @@ class Compiled:
     def __str__(self) -> str:
         """The programs, each followed by the native kernels that it became."""
         parts = ["\n".join([str(r.program), *r.kernels]) for r in self.replays]
+        parts += [str(vars(g)["compiled"]) for g in self.derived.values()]
         return "\n\n".join(parts) or "nothing is compiled"
 
     def derive(self, transform: Callable[..., Any], *options: Any) -> Callable[..., Any]:

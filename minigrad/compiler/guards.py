@@ -203,6 +203,8 @@ class Guards:
         by = author(f.__globals__.get("__name__"))
         self.functions.add(f.__code__)
         if by is Author.ENGINE and hasattr(f, "compiled"):  # nested, so only its function will run
+            self.reached[id(f.compiled)] = f.compiled
+            self._owner(f, origin)
             return self._reach(f.compiled.f, origin)
         for name, cell in zip(f.__code__.co_freevars, f.__closure__ or ()):
             if cell == types.CellType():  # not yet assigned
@@ -219,6 +221,7 @@ class Guards:
             for part in ("__code__", "__defaults__", "__kwdefaults__"):
                 if value := getattr(f, part):
                     self._pin(f"{self.script.name(f)}.{part}", value, origin)
+        if Author.USER in (by, author(f.__module__)):  # a wrapper takes the module of its function
             self._owner(f, origin)
 
     def _contents(self, x: Any, origin: Origin) -> None:

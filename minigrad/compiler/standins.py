@@ -47,7 +47,8 @@ class FloatStandIn(StandIn):
 
     __slots__ = ()
 
-    __hash__, __repr__, __str__ = map(_as_float, ("__hash__", "__repr__", "__str__"))
+    __hash__ = Tensor.__hash__
+    __repr__, __str__ = map(_as_float, ("__repr__", "__str__"))
     __eq__, __ne__ = map(_as_float, ("__eq__", "__ne__"))
     __lt__, __le__, __gt__, __ge__ = map(_as_float, ("__lt__", "__le__", "__gt__", "__ge__"))
 

@@ -93,8 +93,12 @@ class Box:
         """Apply an elementwise primitive that takes nothing else."""
         raise NotImplementedError
 
-    def cut(self, op: Any, params: dict[str, Any]) -> Array:
+    def cut(self, op: Any, params: dict[str, Any], *places: Array) -> Array:
         """Apply a rearranging primitive, and keep the result tied to this box as NumPy would."""
+        raise NotImplementedError
+
+    def is_scalar(self) -> bool:
+        """Would NumPy have a scalar here, which is a number and not an array with no axes?"""
         raise NotImplementedError
 
 
@@ -216,7 +220,8 @@ def asarray(x: Any) -> Array:
     if holds_box(x):
         return x if isinstance(x, Box) else np.stack([asarray(item) for item in x])
     if (array := np.asarray(x)).dtype.hasobject:
-        raise TypeError(f"expected an array of numbers, but got {type(x).__name__}")
+        advice = "; for a module's gradients, use backward()" * hasattr(x, "parameters")
+        raise TypeError(f"expected an array of numbers, but got {type(x).__name__}{advice}")
     return array
 
 

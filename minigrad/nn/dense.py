@@ -117,7 +117,7 @@ def embedding(indices: Array, weight: Array, padding_idx: int | None = None) -> 
             f"{innermost(indices).min()} to {innermost(indices).max()}"
         ),
     )
-    vectors = getitem(weight, np.asarray(indices) if isinstance(indices, np.generic) else indices)
+    vectors = getitem(weight, indices if indices.ndim else indices[...])  # never a view
     if padding_idx is None:
         return vectors
     is_padding = indices[..., None] == range(rows)[padding_idx]

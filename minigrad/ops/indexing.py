@@ -23,6 +23,8 @@ from minigrad.core import (
     Wanted,
     asarray,
     concrete,
+    innermost,
+    mode,
     operand,
 )
 from minigrad.ops.elementwise import astype, gate, where
@@ -54,7 +56,7 @@ def split_index(index: Any) -> tuple[Template, list[Array]]:
         elif type(item) is slice:
             ends = (item.start, item.stop, item.step)
             template.append(slice(*[k if k is None else operator.index(k) for k in ends]))
-        elif isinstance(item, np.integer | np.bool_):
+        elif isinstance(item, np.integer | np.bool_) or _is_known_integer(item):
             template.append(item.item())
         elif (array := asarray(item)).dtype != bool:
             template.append(ARRAY)
@@ -64,6 +66,13 @@ def split_index(index: Any) -> tuple[Template, list[Array]]:
             template += [ARRAY] * mask.ndim or [bool(mask)]
             arrays += mask.nonzero() if mask.ndim else ()
     return tuple(template), arrays
+
+
+def _is_known_integer(item: Any) -> bool:
+    """Is this a tensor such as `np.argmax` gives, and neither batched nor traced?"""
+    return (
+        isinstance(item, Box) and isinstance(innermost(item), np.integer) and not mode.get().trace
+    )
 
 
 def join_index(template: Template, arrays: Sequence[Array]) -> Template:
@@ -202,8 +211,10 @@ set_in_place.impl = _set_into
 
 
 def getitem(x: Array, index: Any) -> Array:
-    """`x[index]`."""
+    """`x[index]`: a view, unless the index has an array."""
     template, arrays = _parse(x, index)
+    if isinstance(x, Box) and all(isinstance(k, Box) and k.is_scalar() for k in arrays):
+        return x.cut(take_at, {"index": template}, *[k.snapshot() for k in arrays])
     return take_at(x, *arrays, index=template)
 
 

@@ -142,6 +142,10 @@ class Methods(Protocols):
         """The slices along an axis where the condition holds."""
         return np.compress(condition, self, axis)
 
+    def conj(self) -> Any:
+        """The complex conjugate. As in NumPy, a real tensor gives itself."""
+        return np.conjugate(self) if self.dtype.kind == "c" else self
+
     def fill(self, value: Any) -> None:
         """Set every entry to one value."""
         self[...] = value
@@ -166,7 +170,7 @@ class Methods(Protocols):
     argsort = _method(np.argsort)
     choose = _method(np.choose)
     clip = _method(np.clip)
-    conj = conjugate = _method(np.conjugate)
+    conjugate = conj
     cumprod = _method(np.cumprod)
     cumsum = _method(np.cumsum)
     diagonal = _method(np.diagonal)

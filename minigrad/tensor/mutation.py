@@ -18,7 +18,7 @@ from minigrad.tensor.operators import Operators
 
 def _in_place(op: Callable[..., Array]) -> Callable[[Any, Any], Any]:
     def method(self: Mutation, other: Any) -> Any:
-        if not self.shape and not self._is_array():
+        if self.is_scalar():
             return op(self, other)  # as with NumPy's scalars, other names keep the old number
         self.update(lambda old: _laid_out(in_place_of(op(old, other), old), old))
         return self
@@ -72,11 +72,11 @@ class Mutation(Operators):
     __ixor__ = _in_place(operator.xor)
     __ilshift__, __irshift__ = _in_place(operator.lshift), _in_place(operator.rshift)
 
-    def _is_array(self) -> bool:
-        """Does this tensor with no axes stand for an array, rather than for a NumPy scalar?"""
+    def is_scalar(self) -> bool:
+        if self.version or self.shape or self.is_parameter:
+            return False
         value = innermost(self)
-        made_so = type(value) is np.ndarray and not value.shape
-        return made_so or self.version > 0 or self.is_parameter
+        return type(value) is not np.ndarray or bool(value.shape)  # the axes of a batch
 
     def __setitem__(self, index: Any, values: Any) -> None:
         source = values.index_in(self) if isinstance(values, Mutation) else None

@@ -167,4 +167,4 @@ class Operators(Methods):
     __eq__, __ne__ = _comparison(ops.equal), _comparison(ops.not_equal)
     __lt__, __le__ = _plain(ops.less), _plain(ops.less_equal)
     __gt__, __ge__ = _plain(ops.greater), _plain(ops.greater_equal)
-    __hash__ = object.__hash__  # a tensor is a handle, and can key a dict as one
+    __hash__ = Methods.__hash__  # which defining __eq__ would take away

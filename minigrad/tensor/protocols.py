@@ -6,13 +6,19 @@ Whatever would turn a tensor into plain numbers is refused while a gradient coul
 from __future__ import annotations
 
 import operator
+import sys
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from minigrad.core import PLAIN, Box, concrete, innermost, mode, read
 from minigrad.tensor.dispatch import call_function
-from minigrad.tensor.escape import numbers, read_only
+from minigrad.tensor.escape import carries_gradient, numbers, read_only
+
+
+def _is_ours(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("minigrad.")
 
 
 class Protocols(Box):
@@ -73,6 +79,18 @@ class Protocols(Box):
 
     def __bool__(self) -> bool:
         return bool(concrete(self, "a branch on an array's value"))
+
+    def __hash__(self) -> int:
+        """A tensor is a handle, and keys a dict as one. But a label or an index is its number.
+
+        To minigrad's own bookkeeping, all are handles.
+        """
+        if _is_ours(sys._getframe(1)) or not self.is_scalar():
+            return object.__hash__(self)
+        has_gradient = (self.level.records and self.node) or carries_gradient(self)
+        return (
+            object.__hash__(self) if has_gradient else hash(concrete(self, "a set or a dict key"))
+        )
 
     def __format__(self, spec: str) -> str:
         return format(self._shown(), spec) if spec else str(self)

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core import Array, Box, Level, Params, Primitive, apply, switch_mode
+from minigrad.core import Array, Arrays, Box, Level, Params, Primitive, apply, switch_mode
 from minigrad.core import mode as current_mode
-from minigrad.ops.indexing import take_at, take_copy
+from minigrad.ops.indexing import join_index, take_at, take_copy
 from minigrad.ops.shapes import permuted, reshaped
 from minigrad.tensor.escape import carries_gradient
 from minigrad.tensor.handle import Tensor, wrap
@@ -33,12 +33,18 @@ def _of_present(slot: str) -> Any:
 
 
 class View(Tensor):
-    """`op(base, **params)`, kept up to date. `root` is the tensor at the end of the bases."""
+    """`op(base, *places, **params)`, kept up to date.
 
-    __slots__ = ("base", "op", "params", "paused", "present", "root", "seen")
+    `places` are integers that are traced or batched. `root` is the tensor at the end of the bases.
+    """
 
-    def __init__(self, base: Tensor, op: Primitive, params: Params, present: Tensor) -> None:
+    __slots__ = ("base", "op", "params", "paused", "places", "present", "root", "seen")
+
+    def __init__(
+        self, base: Tensor, op: Primitive, params: Params, places: Arrays, present: Tensor
+    ) -> None:
         self.base, self.op, self.params, self.present = base, op, params, present
+        self.places = places
         self.root: Tensor = base.root if type(base) is View else base
         self.seen, self.version = self.root.version, 1
         self.paused = current_mode.get().paused
@@ -57,14 +63,14 @@ class View(Tensor):
     def layout(self) -> Array:
         blank = self.root.layout()
         for view in self.lineage():
-            blank = view.op.impl(blank, **view.params)
+            blank = view.op.impl(blank, *[0] * len(view.places), **view.params)
         return blank
 
     def refresh(self) -> None:
         for view in self.lineage():
             if view.seen != self.root.version:
                 with switch_mode(paused=view.paused):  # record as when it was first cut
-                    view.present = apply(view.op, (view.base,), view.params)
+                    view.present = apply(view.op, (view.base, *view.places), view.params)
                 view.seen = self.root.version
 
     def update(self, change: Callable[[Tensor], Array]) -> None:
@@ -79,7 +85,7 @@ class View(Tensor):
 
     def index_in(self, whole: Box) -> Any:
         is_piece = self.base is whole and self.paused == current_mode.get().paused
-        return self.params.get("index") if is_piece else None
+        return self.params.get("index") if is_piece and not self.places else None
 
     def outdated(self) -> Any:
         return self.present if self.seen != self.root.version else None
@@ -88,7 +94,7 @@ class View(Tensor):
         return False
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
-        if not self.root.is_parameter:
+        if self.places or not self.root.is_parameter:
             return self.copy("K")
         # Tied weights, such as `w.T` kept beside `w`, stay tied in the copy of a model.
         return self.op(deepcopy(self.base, memo), **self.params)  # type: ignore[no-any-return]
@@ -103,19 +109,25 @@ class View(Tensor):
     def _write_back(self, new: Array) -> None:
         base, new = self.base, new if isinstance(new, Box) else wrap(new)
         if self.op is take_at:
-            base[self.params["index"]] = new
+            base[join_index(self.params["index"], self.places)] = new
         elif self.op is reshaped or self.op is permuted:  # the transpose undoes a permutation
             base[...] = self.op.vjp(new, None, (base,), self.params, (True,), False)[0]
         else:
-            raise ValueError(f"the result of {self.op.name} is read-only; copy() it first")
+            raise ValueError(
+                f"the result of {self.op.name} is read-only; assign to the tensor that it came "
+                "from, or copy() it to leave that one alone"
+            )
 
 
-def cut(base: Tensor, op: Primitive, params: Params) -> Array:
+def cut(base: Tensor, op: Primitive, params: Params, *places: Array) -> Array:
     """`op(base)`: a view where NumPy gives one, and otherwise an independent tensor."""
     root = base.root if type(base) is View else base
     # A piece of an array that is being filled in lets go of it, or each write would copy it all.
     filling = op is take_at and root.version and not root.is_parameter
-    out = base.level.process(take_copy if filling else op, (base,), params)
+    if places:
+        out = apply(op, (base, *places), params)
+    else:
+        out = base.level.process(take_copy if filling else op, (base,), params)
     if not isinstance(out, Tensor):
         return out
     if op is take_at:
@@ -124,8 +136,10 @@ def cut(base: Tensor, op: Primitive, params: Params) -> Array:
             return out
     elif op is reshaped and not _reshapes_in_place(base, params["shape"]):
         return out
-    # A NumPy scalar has no views.
-    return View(base, op, params, out) if base.ndim or base._is_array() else out
+    if base.is_scalar():  # it has no views, but `x[...]` makes an array of it
+        out.version = int(op is take_at)
+        return out
+    return View(base, op, params, places, out)
 
 
 def _reshapes_in_place(base: Tensor, shape: tuple[int, ...]) -> bool:

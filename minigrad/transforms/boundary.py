@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from minigrad.core import Array, Box, Level, asarray, mode, read
+from minigrad.ops.elementwise import astype
 from minigrad.tensor import TAPE, Tensor, as_tensor
 from minigrad.transforms.trees import flatten, unflatten
 
@@ -18,8 +19,8 @@ def lowered(x: Array) -> Array:
 def enter(x: Any) -> Array:
     """An argument as the payload of a new level, safe from later changes."""
     x = asarray(x)
-    if isinstance(x, Box):
-        return lowered(x.snapshot())
+    if isinstance(x, Box):  # a traced Python float turns into NumPy's, as a real one just has
+        return astype(x, x.dtype) if x.level.rank < 0 and x.is_scalar() else lowered(x.snapshot())  # type: ignore[attr-defined]
     x, trace = x.copy("K") if x.ndim else x[()], mode.get().trace
     return x if trace is None else trace.constant(x)
 
@@ -49,7 +50,7 @@ def peel(y: Any, level: Level) -> tuple[Array, Any]:
 def leave(x: Array, tensors: bool) -> Array:
     """A payload as a result: a tensor if tensors came in or a gradient is at stake, else NumPy."""
     x = lowered(x)
-    if isinstance(x, Box):
+    if isinstance(x, Box) and (tensors or x.level.rank >= 0 or x.level.shape(x)):
         return (as_tensor(x) if tensors else x).unaliased()
     return as_tensor(x) if tensors else x.copy() if x.ndim else x[()]
 

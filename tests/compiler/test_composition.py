@@ -102,6 +102,23 @@ def test_a_compiled_function_is_transformed_inside_another():
     assert replayed(newton, np.array(6.0)) == 4
 
 
+@pytest.mark.parametrize("wrap", [mg.jit, mg.vmap])
+def test_an_attribute_of_a_wrapped_function_is_guarded(wrap):
+    inner = wrap(lambda x: x * inner.scale)
+    outer = mg.jit(lambda x: inner(x))
+    for inner.scale in 1.0, 2.0:
+        assert replayed(outer, np.ones(1)) == inner(np.ones(1)) == inner.scale
+
+
+@pytest.mark.filterwarnings("ignore::minigrad.compiler.JitWarning")
+@pytest.mark.parametrize("transform", [mg.grad, mg.jacobian, mg.hessian, mg.value_and_grad])
+@pytest.mark.parametrize("f", [lambda x: x**3, lambda x: x**2 if x > 0 else -(x**3)])
+def test_python_floats_enter_a_transform_as_they_do_uncompiled(f, transform):
+    compiled = mg.jit(transform(f))
+    for x in 1.0, 2.0, -3.0, 4.0:
+        assert repr(compiled(x)) == repr(transform(f)(x))
+
+
 def test_two_threads_at_once():
     f, wrong = mg.jit(lambda x: np.tanh(x @ x).sum(0)), []
 

@@ -132,7 +132,7 @@ def frexp(x: Array) -> tuple[Array, Array]:
     return np.ldexp(asarray(x), -exponent), exponent
 
 
-@routine()
+@routine(view=True)
 def nan_to_num(
     x: Array, copy: bool = True, nan: Array = 0.0, posinf: Array = None, neginf: Array = None
 ) -> Array:
@@ -147,7 +147,7 @@ def nan_to_num(
         clean = np.where(np.isnan(x), nan, clean)
     if not copy:
         x[...] = clean
-    return clean.astype(x.dtype)
+    return clean.astype(x.dtype) if copy else x
 
 
 @routine()
