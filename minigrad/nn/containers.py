@@ -23,6 +23,28 @@ class ModuleList(Module):
     def _attributes(self) -> Iterable[tuple[str, Any]]:
         return self._named_layers() + [item for item in vars(self).items() if item[0] != "_layers"]
 
+    def __getattr__(self, name: str) -> Any:
+        if name in (names := vars(self).get("_names", ())):
+            return self._layers[names.index(name)]
+        return object.__getattribute__(self, name)
+
+    def __setattr__(self, name: str, new: Any) -> None:
+        """A module that is assigned takes the place of the one of that name, or else comes last."""
+        if "_layers" not in vars(self):
+            vars(self).update(_layers=[], _names=[])
+        if name in self._names:
+            self[name] = new
+        elif isinstance(new, Module):
+            vars(self).pop(name, None)
+            self.append(new)._names[-1] = name
+        else:
+            super().__setattr__(name, new)
+
+    def _position(self, key: Any) -> Any:
+        if not isinstance(key, str):
+            return key
+        return {name: k for k, (name, _) in enumerate(self._named_layers())}[key]
+
     def append(self, module: Any) -> Self:
         """Add a module at the end."""
         return self.insert(len(self), module)
@@ -52,14 +74,16 @@ class ModuleList(Module):
     def __iter__(self) -> Iterator[Any]:
         return iter(self._layers)
 
-    def __getitem__(self, index: int | slice) -> Any:
-        return ModuleList(self._layers[index]) if isinstance(index, slice) else self._layers[index]
+    def __getitem__(self, index: int | slice | str) -> Any:
+        found = self._layers[self._position(index)]
+        return ModuleList(found) if isinstance(index, slice) else found
 
-    def __setitem__(self, index: int, module: Any) -> None:
-        self._layers[index] = module
+    def __setitem__(self, index: int | str, module: Any) -> None:
+        self._layers[self._position(index)] = module
 
-    def __delitem__(self, index: int | slice) -> None:
-        del self._layers[index], self._names[index]
+    def __delitem__(self, index: int | slice | str) -> None:
+        position = self._position(index)
+        del self._layers[position], self._names[position]
 
 
 class Sequential(ModuleList):
@@ -80,7 +104,7 @@ class Sequential(ModuleList):
     def __getitem__(self, index: int | slice | str) -> Any:
         if isinstance(index, slice):
             return Sequential(dict(self._named_layers()[index]))
-        return dict(self._named_layers())[index] if isinstance(index, str) else self._layers[index]
+        return super().__getitem__(index)
 
 
 class ModuleDict(Module, MutableMapping[str, Any]):

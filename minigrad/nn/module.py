@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from typing import Any, Self
 
 import numpy as np
@@ -12,9 +13,10 @@ import numpy as np
 from minigrad.autodiff import Leaf, Node, clock
 from minigrad.core import asarray, hints
 from minigrad.nn import state
-from minigrad.tensor import Tensor, detached
+from minigrad.tensor import TAPE, Tensor, detached
 
 _tick = clock.__next__  # as a function, which `jit` does not take for the step's own iterator
+_switching = ContextVar[tuple[int, ...]]("switching", default=())  # a child may know its parent
 
 
 def Parameter(data: Any, requires_grad: bool = True) -> Tensor:
@@ -54,13 +56,8 @@ class Module:
         return out
 
     def __setattr__(self, name: str, new: Any) -> None:
-        if isinstance(new, np.ndarray) or (isinstance(new, Tensor) and new.node is None):
-            old = getattr(self, name, None)
-            if isinstance(old, Tensor) and old.is_parameter:
-                raise TypeError(
-                    f"a constant in place of the parameter {name} would not be learned; assign "
-                    f"to {name}.data, or wrap it in nn.Parameter"
-                )
+        if isinstance(old := vars(self).get(name), Tensor) and isinstance(new, _NUMBERS):
+            new = _successor(name, old, new)
         object.__setattr__(self, name, new)
 
     # What it holds
@@ -160,8 +157,14 @@ class Module:
 
     def train(self, mode: bool = True) -> Self:
         """Have dropout drop, and batch normalisation use and track the batch's statistics."""
-        for module in self.modules():
-            module.training = mode
+        self.training, above = mode, (*_switching.get(), id(self))
+        token = _switching.set(above)
+        try:
+            for child in self.children():
+                if id(child) not in above:
+                    child.train(mode)  # which may be its own, say to keep a part in eval mode
+        finally:
+            _switching.reset(token)
         return self
 
     def eval(self) -> Self:
@@ -234,7 +237,30 @@ class Module:
 
 
 _MEMBERS = (Module, Tensor)
+_NUMBERS = (Tensor, np.ndarray, np.number, int, float)
 _PLAIN = {bool, int, float, str, type(None)}
+
+
+def _successor(name: str, old: Tensor, new: Any) -> Any:
+    """What takes a tensor's place. What was learned or saved must not cease to be so, unnoticed."""
+    if old.level is not TAPE or type(old.node) is Node:
+        return new
+    is_array = not isinstance(new, Tensor) or new.level.rank < 0
+    if not old.is_parameter:
+        is_frozen = getattr(old.node, "frozen", None)
+        return new if not is_array else Parameter(new, False) if is_frozen else Tensor(new)
+    if is_array or new.node is None:
+        raise TypeError(
+            f"a constant in place of the parameter {name} would not be learned; assign "
+            f"to {name}.data, or wrap it in nn.Parameter"
+        )
+    is_tied = getattr(new, "root", new).is_parameter  # as `w.T` is
+    if new.level is TAPE and type(new.node) is Node and not is_tied:
+        raise TypeError(
+            f"a result in place of the parameter {name} would be neither learned nor saved; assign "
+            f"to {name}.data, or if it is meant to be computed, `del` the parameter first"
+        )
+    return new
 
 
 def _results(out: Any) -> Iterator[Tensor]:

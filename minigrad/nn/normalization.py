@@ -146,7 +146,8 @@ def batch_norm(
     if n < 2:
         raise ValueError(
             f"batch norm needs two values or more in each channel, but got shape {x.shape}; call "
-            "eval() to predict, or choose a batch size that leaves no last batch of one"
+            "eval() to predict, or choose a batch size that leaves no last batch of one, nor under "
+            "MPI a rank's share of one"
         )
     if all(tracked):
         mean, _, variance = _moments(detached(x), axis)

@@ -197,7 +197,10 @@ class Optimizer:
         parameters = as_parameters(group["params"])
         if not set(self.parameters).isdisjoint(parameters):
             raise ValueError("a parameter is in two groups, and would be updated twice")
-        self.param_groups.append(Group(parameters, self.defaults | settings, self.init, self.check))
+        added = Group(parameters, self.defaults | settings, self.init, self.check)
+        for schedule in self.schedules:
+            schedule.take_in(added["lr"])
+        self.param_groups.append(added)
         self.parameters += parameters
 
     def tensors(self) -> dict[str, Tensor]:
@@ -220,7 +223,10 @@ class Optimizer:
         """Go back to a snapshot. If any of it does not fit, nothing changes."""
         arrays = {name: np.asarray(detached(x)) for name, x in state.items()}
         if faults := misfits(self.state_dict(), arrays):
-            raise ValueError(f"the state does not fit the optimizer: {'; '.join(faults)}")
+            raise ValueError(
+                f"the state does not fit the optimizer: {'; '.join(faults)}. Give it the groups, "
+                "settings and schedules that it had, before loading"
+            )
         changes = []
         for k, group in enumerate(self.param_groups):
             saved = {key: arrays[f"groups.{k}.{key}"] for key in group.numbers()}

@@ -9,21 +9,29 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from minigrad.core import Array
+from minigrad.core import Array, asarray, hints
 from minigrad.optim.base import Optimizer
 from minigrad.tensor import Tensor, detached
 
+Factor: TypeAlias = Callable[[Any], Any]
 
+
+@hints.hinting(
+    "a schedule",
+    {name: f"optimizer.{name}, which covers it" for name in ("state_dict", "load_state_dict")},
+)
 class LRScheduler:
     """The base of all schedules. A subclass defines `rate`, and sets its attributes first."""
 
     def __init__(self, optimizer: Optimizer) -> None:
-        self.groups = list(optimizer.param_groups)
+        self.groups = optimizer.param_groups
         rates = [group["lr"] for group in self.groups]
+        if optimizer.schedules:  # all start from the rates that the first one found
+            rates = optimizer.schedules[0].state["base"].tolist()
         self.state = {"t": Tensor(-1), "base": Tensor(rates), "last": Tensor(rates)}
         self.step()
         optimizer.schedules.append(self)
@@ -35,13 +43,24 @@ class LRScheduler:
     def step(self) -> None:
         """Move on by one: an epoch or a batch, whichever the schedule's lengths count."""
         t, base, last = (detached(self.state[name]) for name in ("t", "base", "last"))
-        rates = np.broadcast_to(self.rate(base, t + 1), base.shape).astype(np.float64)
+        rates = self._rates(base, t + 1)
         for k, group in enumerate(self.groups):
-            # If the user or another schedule has scaled the rate since, it stays scaled.
-            scale = detached(group.rate) / np.where(last[k] == 0, 1.0, last[k])
-            group["lr"] = rates[k] * np.where(last[k] == 0, 1.0, scale)
+            group["lr"] = self._moved(detached(group.rate), last[k], rates[k])
         self.state["t"].assign(t + 1)
         self.state["last"].assign(rates)
+
+    def _rates(self, base: Array, t: Array) -> Array:
+        return np.broadcast_to(self.rate(base, t), base.shape).astype(np.float64)
+
+    def _moved(self, lr: Array, last: Array, new: Array) -> Array:
+        """If the user or another schedule has scaled the rate since, it stays scaled."""
+        return new * np.where(last == 0, 1.0, lr / np.where(last == 0, 1.0, last))
+
+    def take_in(self, lr: float) -> None:
+        """Follow one more group, which has this rate now."""
+        base = np.append(self.state["base"].numpy(), lr)
+        self.state["base"].assign(base)
+        self.state["last"].assign(self._rates(base, self.state["t"].numpy()[()]))
 
     def get_last_lr(self) -> list[float]:
         """The learning rate of each group."""
@@ -92,6 +111,10 @@ class CosineAnnealingLR(LRScheduler):
     def rate(self, base: Array, t: Array) -> Array:
         return self.eta_min + (base - self.eta_min) * (1 + np.cos(math.pi * (t / self.T_max))) / 2
 
+    def _moved(self, lr: Array, last: Array, new: Array) -> Array:
+        floor = self.eta_min  # only what lies above it is scaled
+        return floor + super()._moved(lr - floor, last - floor, new - floor)
+
 
 class LinearLR(LRScheduler):
     """A warm-up: a factor on the rate goes from `start_factor` to `end_factor`, and stays there."""
@@ -114,14 +137,25 @@ class LinearLR(LRScheduler):
 
 
 class LambdaLR(LRScheduler):
-    """Multiply the first rate by `lr_lambda(t)`. Inside `jit`, write it with NumPy's functions."""
+    """Set the rate to the first one times `lr_lambda(t)`: a function, or one for each group.
 
-    def __init__(self, optimizer: Optimizer, lr_lambda: Callable[[Any], Any]) -> None:
+    Inside `jit`, write it with NumPy's functions.
+    """
+
+    def __init__(self, optimizer: Optimizer, lr_lambda: Factor | Sequence[Factor]) -> None:
         self.lr_lambda = lr_lambda
         super().__init__(optimizer)
 
     def rate(self, base: Array, t: Array) -> Array:
-        return base * self.lr_lambda(int(t) if isinstance(t, np.integer) else t)
+        t = int(t) if isinstance(t, np.integer) else t
+        if callable(self.lr_lambda):
+            return base * self.lr_lambda(t)
+        if len(self.lr_lambda) != len(base):
+            raise ValueError(f"{len(base)} groups need as many functions, or else a single one")
+        return base * asarray([factor(t) for factor in self.lr_lambda])
+
+    def _moved(self, lr: Array, last: Array, new: Array) -> Array:
+        return new
 
 
 class SequentialLR(LRScheduler):
@@ -139,8 +173,7 @@ class SequentialLR(LRScheduler):
             raise ValueError("each schedule must belong to this optimizer, and to one sequence")
         self.schedulers, self.milestones = tuple(schedulers), tuple(milestones)
         # Each part set the rate when it was made. Undo that, and take their place.
-        oldest = min(schedulers, key=optimizer.schedules.index)
-        for group, base in zip(oldest.groups, oldest.state["base"].numpy()):
+        for group, base in zip(optimizer.param_groups, schedulers[0].state["base"].numpy()):
             group["lr"] = base
         optimizer.schedules[:] = [s for s in optimizer.schedules if s not in schedulers]
         super().__init__(optimizer)

@@ -188,3 +188,37 @@ def test_results_know_the_modules_that_made_them():
     assert (outer, inner, rest) == (net, net[0], None)
     assert start < later < node.number
     assert net[1](mg.Tensor(X, requires_grad=True)).node.scope is None
+
+
+def test_a_childs_own_train_is_called():
+    class Backbone(nn.Module):
+        def __init__(self):
+            self.norm = nn.BatchNorm1d(2)
+
+        def train(self, mode=True):
+            super().train(mode)
+            self.norm.eval()
+            return self
+
+    net = nn.Sequential(Backbone(), Tangle()).eval().train()
+    assert [m for m in net.modules() if not m.training] == [net[0].norm]
+
+
+def test_the_layers_of_a_sequential_are_its_attributes():
+    net = nn.Sequential({"body": nn.Linear(2, 8), "head": nn.Linear(8, 10)})
+    net.head = nn.Linear(net.head.in_features, 3)
+    assert net(X).shape == (3, 3)
+    net["head"] = nn.Linear(8, 4)
+    net.tail = nn.Linear(4, 5, bias=False)
+    assert copy.deepcopy(net)(X).shape == (3, 5)
+    assert [name for name, _ in net.named_children()] == ["body", "head", "tail"]
+
+
+def test_an_assignment_drops_nothing_from_the_state():
+    net = nn.BatchNorm1d(2)
+    net.bias.requires_grad = False
+    net.running_mean, net.bias = X.mean(0), np.ones(2)
+    with pytest.raises(TypeError, match="neither learned nor saved"):
+        net.weight = net.weight * 0.5
+    assert net.state_dict()["running_mean"].tolist() == [2, 3]
+    assert [p.tolist() for p in net.parameters()] == [[1, 1], [1, 1]]

@@ -65,6 +65,36 @@ def test_schedules_multiply_and_respect_an_assigned_rate():
     assert schedules[0].get_last_lr() == pytest.approx([3, 1.5])
 
 
+def test_a_cosine_takes_over_from_a_warm_up_that_was_made_with_it():
+    for warm_up, floor in [(lambda o: lr.LinearLR(o, 0.01, total_iters=3), 2), (from_zero, 0)]:
+        sgd = two_groups()[0]
+        first, cosine, rates = warm_up(sgd), lr.CosineAnnealingLR(sgd, 3, floor), []
+        for schedule in [first] * 3 + [cosine] * 3:
+            schedule.step()
+            rates.append(sgd.lr)
+        assert_allclose(rates[2:], floor + (8 - floor) * np.array([1, 0.75, 0.25, 0]), atol=1e-12)
+
+
+def from_zero(o):
+    return lr.LambdaLR(o, lambda t: min(1, t / 3))
+
+
+def test_a_second_lambda_starts_from_the_first_rate():
+    sgd = two_groups()[0]
+    lr.LambdaLR(sgd, lambda t: 1 - t).step()
+    assert sgd.lr == 0
+    assert lr.LambdaLR(sgd, [lambda t: 1, lambda t: 0.5]).get_last_lr() == [8, 2]
+
+
+def test_a_group_that_is_added_follows_the_schedule():
+    sgd = two_groups()[0]
+    schedule = lr.ExponentialLR(sgd, 0.5)
+    schedule.step()
+    sgd.add_param_group({"params": mg.Tensor(0.0, requires_grad=True), "lr": 6})
+    schedule.step()
+    assert schedule.get_last_lr() == pytest.approx([2, 1, 3])
+
+
 def test_a_schedule_is_part_of_its_optimizers_state():
     first, second = two_groups()[0], two_groups()[0]
     ahead, behind = warm_cosine(first), warm_cosine(second)
