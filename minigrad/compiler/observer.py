@@ -13,7 +13,7 @@ import numpy as np
 
 from minigrad.compiler.disguise import Disguise
 from minigrad.compiler.guards import Guards, Origin
-from minigrad.compiler.source import Author, author_of_frame, is_users, names_in
+from minigrad.compiler.source import Author, author_of_frame, exchange_hook, is_users, names_in
 from minigrad.compiler.trace import Trace
 from minigrad.core import mode
 
@@ -45,18 +45,16 @@ class Observer:
         if legacy := sys.modules.get("numpy.random.mtrand"):
             self.guards.root(legacy._rand, Origin("random", None))
         self._inspect()
-        self.previous, self.collecting = sys.getprofile(), gc.isenabled()
+        self.collecting = gc.isenabled()
         gc.disable()  # or strangers' finalizers would run, and be taken for part of the call
-        sys.setprofile(self._notice)
+        self.previous = exchange_hook(self._notice)
         return self
 
     def __exit__(self, *error: object) -> None:
-        sys.setprofile(self.previous if callable(self.previous) else None)
+        exchange_hook(self.previous)
         self.disguise.take_off()
         if self.collecting:
             gc.enable()
-        if hasattr(self.previous, "enable"):  # cProfile's hook is no function
-            self.previous.enable()  # type: ignore[union-attr]
 
     def _notice(self, frame: FrameType, event: str, function: Any) -> None:
         if self.importing:

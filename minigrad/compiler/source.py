@@ -89,3 +89,12 @@ def _reflects(steps: list[dis.Instruction]) -> bool:
         form = " ".join(step.opname for step in steps[1:])
         return not re.match(r"LOAD_FAST\w* LOAD_CONST (LOAD_(CONST|FAST)\w* )?(PRE)?CALL", form)
     return steps[0].opname == "MATCH_CLASS" or name in _REFLECTIVE
+
+
+def exchange_hook(hook: Any) -> Any:
+    """Put a profiling hook in force, and return the one that was, to be put back likewise."""
+    previous = sys.getprofile()
+    sys.setprofile(hook if callable(hook) else None)
+    if hasattr(hook, "enable"):  # cProfile's hook is no function
+        hook.enable()
+    return previous

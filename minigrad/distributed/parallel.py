@@ -18,6 +18,8 @@ from minigrad.optim.batching import Block, Rows
 from minigrad.optim.clipping import POOLED_BY, gradients_of
 from minigrad.tensor import Tensor, detached
 
+_drawing: list[DataParallel] = []  # those that are in the middle of `batches`
+
 
 class DataParallel(Optimizer):
     """Any optimizer, with each batch shared among the ranks. Alone, it does what that one does.
@@ -31,11 +33,18 @@ class DataParallel(Optimizer):
                 f"DataParallel wraps an optimizer, once, but got {type(optimizer).__name__}; "
                 "write DataParallel(optim.SGD(model.parameters(), ...))"
             )
-        # The share of the batch in hand, and whether that batch has yet to be stepped on.
-        own = {"share": Tensor(1.0), "pending": Tensor(False), "stepper": None}
-        vars(self).update(own, optimizer=optimizer, team=world())
+        own = {
+            "share": Tensor(1.0),  # of the batch in hand
+            "pending": Tensor(False),  # that batch has yet to be stepped on
+            "stated": Tensor(np.nan),  # what `weigh` has put in place of the share, for one step
+            "consulted": Tensor(False),  # clipping has relied on the weight
+        }
+        self.__setstate__(own | {"optimizer": optimizer, "team": world(), "stepper": None})
         self._start_from_rank_0()
         self.team.align_random()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
         POOLED_BY.append(weakref.ref(self, POOLED_BY.remove))
 
     def __getattr__(self, name: str) -> Any:
@@ -66,28 +75,51 @@ class DataParallel(Optimizer):
     # Sharing out the batches
 
     def blocks(self, arrays: Sequence[Rows]) -> Iterable[Block]:
-        mine = len(arrays[0]), self.batch_size
-        if (first := self.team.broadcast(mine)) != mine:
+        self.team.check_alike(arrays)
+        if (first := self.team.broadcast(self.batch_size)) != self.batch_size:
             raise ValueError(
-                f"(rows, batch_size) is {mine} on rank {self.team.rank} but {first} on rank 0; "
-                "give every rank the whole data set, and it takes its own share"
+                f"batch_size is {self.batch_size} on rank {self.team.rank} but {first} on rank 0; "
+                "give every rank the size of the whole batch"
             )
         return super().blocks(arrays)
 
     def _batches(self, blocks: Iterable[Block]) -> Iterator[Any]:
-        last = None
-        for block in blocks:
-            for batch in block.batches():
-                # After unlike batches with no step between them, no one share is right.
-                unlike = last is not None and last != block.share and self.pending
-                last = np.nan if unlike else block.share
-                self.share.assign(np.array(last))
-                self.pending.assign(np.array(True))
-                yield batch
+        """An optimizer that is drawing no batches of its own takes its steps on these."""
+        last: dict[DataParallel, float] = {}
+        _drawing.append(self)
+        try:
+            for block in blocks:
+                for batch in block.batches():
+                    for optimizer in filter(None, [ref() for ref in POOLED_BY]):
+                        if optimizer is self or optimizer not in _drawing:
+                            last[optimizer] = optimizer._take(block.share, last.get(optimizer))
+                    yield batch
+        finally:
+            _drawing.remove(self)
+
+    def _take(self, share: float, last: float | None) -> float:
+        """After unlike batches with no step between them, no one share is right: it is NaN."""
+        share = np.nan if last not in (None, share) and self.pending else share
+        self.share.assign(np.array(share))
+        self.pending.assign(np.array(True))
+        return share
+
+    def weigh(self, weight: Array) -> None:
+        """Say, for the next step, what this rank's cost is a mean over, if not its rows."""
+        require(
+            ~detached(self.consulted),
+            lambda: RuntimeError(
+                "the gradients were clipped before their weight was known; call "
+                "optimizer.weigh(weight) before clipping, or give the optimizer max_grad_norm"
+            ),
+        )
+        self.stated.assign(detached(asarray(weight)).astype(np.float64))
 
     def weight(self) -> Array:
         """This rank's share of the batch that `batches` gave last; before any, the same for all."""
-        share = detached(self.share)
+        stated = detached(self.stated)
+        share = np.where(stated == stated, stated, detached(self.share))
+        self.consulted.assign(np.array(True))
         require(
             share == share,
             lambda: RuntimeError(
@@ -103,10 +135,18 @@ class DataParallel(Optimizer):
         """Average the gradients of all ranks, and update the parameters.
 
         Args:
-            weight: what this rank's cost is a mean over, if that is not its rows of `batches`.
+            weight: as for `weigh`.
         """
-        self.advance(self.pool(0.0, self.weight() if weight is None else weight))
-        self.pending.assign(np.array(False))
+        if weight is not None:
+            self.weigh(weight)
+        self.advance(self.pool(0.0, self.weight()))
+        self.stated.assign(np.array(np.nan))
+        for flag in self.pending, self.consulted:
+            flag.assign(np.array(False))
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        self.optimizer.zero_grad(set_to_none)
+        self.consulted.assign(np.array(False))
 
     def pool(self, cost: Array = 0.0, weight: Array = None) -> Pooled:
         if self.team.size == 1:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import atexit
 import functools
+import operator
 import os
 import pickle
 import sys
 import time
-from multiprocessing import parent_process
+import zlib
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -42,6 +44,7 @@ class World(Team):
             threads = self._fair_threads()
             os.environ["OMP_NUM_THREADS"] = str(threads)  # for the compiler's workers
             threadpool_limits(threads)
+            random.set_state(self.broadcast(random.get_state()))  # so all build the same model
         if self.rank:
             sys.stdout.flush()
             sys.stdout = open(os.devnull, "w")  # noqa: SIM115
@@ -78,6 +81,22 @@ class World(Team):
         offset = np.random.default_rng(self.rank).integers(2**32, size=2, dtype=np.uint32)
         random.set_state(state | {"counter": state["counter"] + offset * (self.rank > 0)})
 
+    def check_alike(self, arrays: Sequence[Rows]) -> None:
+        rows = len(arrays[0])
+        index = np.linspace(0, rows - 1, min(rows, 64)).astype(np.intp)
+        marks = [zlib.crc32(a[index].tobytes()) for a in arrays] if self.size > 1 else [0]
+        first_rows, first_marks = self.broadcast((rows, marks))
+        # One array that is alike will do, since each rank may add its own noise to the inputs.
+        if rows != first_rows or not any(map(operator.eq, marks, first_marks)):
+            raise ValueError(
+                f"the {rows} rows on rank {self.rank} are not the {first_rows} rows on rank 0; "
+                "give every rank the whole data set, split and shuffled with the same seed, and "
+                "it takes its own share"
+            )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return world, ()
+
     def _meet(self, request: Any) -> None:
         """Wait for a collective operation, unless a rank has left without taking part in it."""
         self._meetings += 1
@@ -112,9 +131,8 @@ def world() -> World:
 @atexit.register
 def _leave() -> None:
     """However early a rank ends, the others must hear of it, or they would wait for ever."""
-    launched = {"PMI_RANK", "PMIX_RANK"} & os.environ.keys() and not parent_process()
-    if launched or isinstance(Team.joined, World):
-        world().leave()
+    if isinstance(Team.joined, World):
+        Team.joined.leave()
 
 
 all_reduce = Primitive("all_reduce", lambda x: world().total(x))
@@ -134,3 +152,10 @@ def size() -> int:
 def barrier() -> None:
     """Wait until every rank has come this far: say, before reading what rank 0 has saved."""
     world().total(np.zeros(1))
+
+
+# Under a launcher, join before the script loads any data or draws any weights. A process that a
+# rank starts inherits the launcher's variables, but is no rank.
+if {"PMI_RANK", "PMIX_RANK"} & os.environ.keys() and "MINIGRAD_JOINED" not in os.environ:
+    os.environ["MINIGRAD_JOINED"] = "1"
+    world()

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import ClassVar, TypeVar
+from collections.abc import Sequence
+from typing import Any, ClassVar, TypeVar
 
 T = TypeVar("T")
 
@@ -21,6 +22,9 @@ class Team:
 
     def align_random(self) -> None:
         """Have all members' random numbers follow from rank 0's, and yet differ."""
+
+    def check_alike(self, arrays: Sequence[Any]) -> None:
+        """Raise if this member's rows are not those of rank 0."""
 
     def share(self, n: int) -> range:
         """This member's part of n things. The first members take one more where n is uneven."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,7 +22,7 @@ def save(path: PathLike, model: Any, optimizer: Optimizer | None = None) -> None
     of an MPI job, only the first writes.
 
     Args:
-        model: a module, or a dict of tensors.
+        model: a module, or a dict of modules and tensors.
     """
     path, parts = as_path(path), Parts(as_module(model), optimizer)
     if Team.joined.rank == 0:
@@ -42,18 +42,19 @@ def load(path: PathLike, model: Any, optimizer: Optimizer | None = None) -> None
 
 
 def as_module(model: Any) -> Module:
-    """A module as it is, or one that holds the tensors of a dict under their keys."""
+    """A module as it is, or one that holds the items of a dict under their keys."""
     if isinstance(model, Module):
         return model
-    if not isinstance(model, Mapping) or not all(isinstance(t, Tensor) for t in model.values()):
+    items = model.values() if isinstance(model, Mapping) else [None]
+    if not all(isinstance(item, Module | Tensor) for item in items):
         raise TypeError(
-            f"expected a module or a dict of tensors, got {type(model).__name__}; pass the model "
-            "itself, and not its state_dict()"
+            f"expected a module or a dict of tensors or modules, got {type(model).__name__}; pass "
+            "the model itself, and not its state_dict()"
         )
-    if any(t.requires_grad and not t.is_parameter for t in model.values()):
+    if any(isinstance(t, Tensor) and t.requires_grad and not t.is_parameter for t in items):
         raise ValueError("a tensor that was computed from others is no state; detach() it first")
     holder = Module()
-    vars(holder).update({str(name): tensor for name, tensor in model.items()})
+    vars(holder).update({str(name): item for name, item in model.items()})
     return holder
 
 
@@ -63,11 +64,18 @@ def rule_of(optimizer: Optimizer) -> str:
 
 
 class Parts:
-    """The things that have a state dict, each by the prefix of its entries."""
+    """The things that have a state dict, each by the prefix of its entries.
 
-    def __init__(self, model: Module, optimizer: Optimizer | None) -> None:
+    Of `others`, modules outside the model that a run uses, the buffers count.
+    """
+
+    def __init__(
+        self, model: Module, optimizer: Optimizer | None, others: Sequence[Module] = ()
+    ) -> None:
         self.optimizer = optimizer
         self.weights: dict[str, Any] = {"": model}
+        if buffers := [buffer for module in others for buffer in module.buffers()]:
+            self.weights[OURS + "buffers/"] = as_module(dict(enumerate(buffers)))
         self.all = dict(self.weights)
         if optimizer is not None:
             if not isinstance(optimizer, Optimizer):

@@ -13,7 +13,9 @@ from minigrad.optim import Optimizer
 from minigrad.tensor import detached
 from minigrad.training.feeds import Feed, Pair
 from minigrad.training.history import History
-from minigrad.training.objective import Objective, evaluating, try_out
+from minigrad.training.modes import evaluating
+from minigrad.training.objective import Objective, adds_up, try_out
+from minigrad.training.settings import options_of
 from minigrad.transforms.trees import flatten, unflatten
 
 PIECE_ROWS = 256
@@ -30,7 +32,7 @@ def accuracy(outputs: Any, targets: Any) -> float:
     return _ratio(_hits(np.asarray(detached(outputs)), np.asarray(detached(targets))))
 
 
-def _hits(scores: Any, targets: Any) -> Any:
+def _hits(scores: Any, targets: Any, ignored: int = -1) -> Any:
     """How many are right, and out of how many."""
     one_hot = targets.shape == scores.shape
     axes = [
@@ -48,7 +50,8 @@ def _hits(scores: Any, targets: Any) -> Any:
         )
     labels = targets.argmax(axes[0]) if one_hot else targets
     right = (scores.argmax(axes[0]) == labels) & ~np.isnan(scores).any(axes[0])
-    return np.array([right.sum(), (labels >= 0).sum()])
+    counted = (labels >= 0) & (one_hot | (labels != ignored))
+    return np.array([(right & counted).sum(), counted.sum()])
 
 
 def _ratio(pair: Any) -> float:
@@ -90,9 +93,11 @@ class Judge:
         """Have what would fail after the first epoch fail now."""
         sample = training_sample
         if self.held_out:
-            with evaluating(self.objective.model), no_grad():
+            with evaluating(*self.objective.modules), no_grad():
                 sample = self.feed.sample(self.rows or sys.maxsize)
                 try_out(self.objective.model, self.objective.loss, sample, "validation ")
+            if self.rows and not adds_up(self.objective, sample):  # say, only these hide labels
+                self.rows = None
         if accuracy in self.metrics.values():
             evaluate(self.objective, [sample], {"accuracy": accuracy})
 
@@ -115,14 +120,15 @@ def evaluate(
 ) -> tuple[float, dict[str, float]]:
     """The mean cost of some data, and each metric."""
     costs, hits, kept = np.zeros(2), np.zeros(2), []
-    with evaluating(objective.model), no_grad():
+    ignored = options_of(objective.loss).get("ignore_index", -1)
+    with evaluating(*objective.modules), no_grad():
         for x, y in pieces:
             outputs = objective.outputs(x)
             cost, weight = objective.cost(outputs, y)
             costs += cost.item() * float(weight), float(weight)
             leaves, structure = flatten(outputs)
             if accuracy in metrics.values():
-                hits += _hits(np.asarray(leaves[0]), y)
+                hits += _hits(np.asarray(leaves[0]), y, ignored)
             # A score such as F1 is no mean over pieces, so any other metric sees all at once.
             if any(f is not accuracy for f in metrics.values()):
                 kept.append([np.atleast_1d(np.array(a)) for a in (*leaves, y)])

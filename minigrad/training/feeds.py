@@ -111,13 +111,20 @@ class Stream:
         self.begun = itertools.chain([first], tables)
         return cast(first.arrays, self.dtype)
 
+    def rewind(self) -> None:
+        """Drop the pass that `sample` began."""
+        self.begun = None
+
     def pieces(self, rows: int | None) -> Iterator[Pair]:
         """The batches as they come."""
         return (cast(table.arrays, self.dtype) for table in self._pass())
 
     def blocks(self, optimizer: Optimizer) -> Iterable[Block]:
         """An epoch, not yet cast."""
-        return (whole(table.arrays, optimizer.team) for table in self._pass())
+        for k, table in enumerate(self._pass()):
+            if not k:
+                optimizer.team.check_alike(table.arrays)
+            yield whole(table.arrays, optimizer.team)
 
     def steps(self, batch_size: int) -> int | None:
         """The batches in an epoch, if that is known."""
@@ -138,7 +145,8 @@ def validation_feed(data: Any, training: Feed) -> Feed:
         return Stream(data, training.dtype, "validation {}")
     table = Table(data[0], data[1], training.dtype, "validation {}")
     for due, given in zip(training.columns if isinstance(training, Table) else (), table.columns):
-        if due != given and set(due) == set(given):
+        named = all(any(type(name) is str for name in names) for names in (due, given))
+        if due != given and (set(due) == set(given) or (named and len(due) > 1)):
             raise ValueError(
                 f"the validation frame has its columns in the order {given}, but the training "
                 f"frame in the order {due}; select them as frame[training_frame.columns]"

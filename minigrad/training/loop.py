@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any, Literal
 
 import numpy as np
@@ -20,9 +21,10 @@ from minigrad.training.archive import PathLike, as_path
 from minigrad.training.checkpoints import rule_of
 from minigrad.training.epochs import Epochs
 from minigrad.training.evaluation import PIECE_ROWS, Judge, as_metrics
-from minigrad.training.feeds import Feed, Stream, Table, validation_feed
+from minigrad.training.feeds import Feed, Pair, Stream, Table, validation_feed
 from minigrad.training.history import History
-from minigrad.training.objective import modes_kept, rehearse, uses_batch_statistics
+from minigrad.training.modes import holding_modes, modes_kept, unmarked
+from minigrad.training.objective import classified, rehearse, uses_batch_statistics
 from minigrad.training.resuming import Run
 from minigrad.training.steps import Plan, Stepper
 
@@ -70,6 +72,7 @@ def fit(
     """
     _check_roles(model, loss, optimizer, callback, schedule, schedule_every)
     _check_counts(epochs=(epochs, 0), patience=(patience, 1), chunk_size=(chunk_size, 1))
+    check_batch_size(optimizer.batch_size)
     module, team = model if isinstance(model, Module) else Module(), optimizer.team
     dtype = np.finfo(np.result_type(np.float16, *(w.dtype for w in optimizer.parameters))).dtype
     feed: Feed = Stream(inputs, dtype) if targets is None else Table(inputs, targets, dtype)
@@ -85,21 +88,29 @@ def fit(
         "early stopping": patience is not None,
         "gradient_norms": bool(gradient_norms),
     }
-    run, path = Run(module, optimizer, recipe), None if checkpoint is None else as_path(checkpoint)
+    path = None if checkpoint is None else as_path(checkpoint)
+    chunk = chunk_size or _chunk_rows(feed)
 
-    with run.kept_in(path, epochs), modes_kept(model):
-        _enter_training(module)
-        chunk = chunk_size or _chunk_rows(feed)
-        sample = feed.sample(_sample_rows(feed, optimizer, chunk))
-        objective = rehearse(model, loss, optimizer, sample)
+    with ExitStack() as stack:
+        stack.enter_context(modes_kept(module))
+        if not module.training:  # if it is, a part that was set to `eval()` is meant to stay so
+            module.train()
+        batch = _first_batch(feed, _sample_rows(feed, optimizer, chunk), resumable=bool(path))
+        objective = rehearse(model, loss, optimizer, batch)
+        run = Run(module, objective, optimizer, recipe)
+        stack.enter_context(run.kept_in(path, epochs))
+
+        sample = feed.sample(min(chunk, PIECE_ROWS)) if chunk and isinstance(feed, Table) else batch
+        objective = classified(objective, sample, shared=team.size > 1)
         judge = Judge(objective, optimizer, held_out or feed, bool(held_out), metrics)
-        judge.rehearse(sample)
+        judge.rehearse(batch)
 
         watched = _names(module, optimizer) if gradient_norms else {}
         stepwise = schedule if schedule_every == "step" else None
-        idle = frozenset(module.parameters()).difference(optimizer.parameters)
+        held = frozenset(w for root in objective.modules for w in root.parameters())
+        idle = held.difference(optimizer.parameters)
         stepper = Stepper.of(optimizer, Plan(objective, stepwise, idle, frozenset(watched)))
-        whole = not objective.divisible or uses_batch_statistics(model)
+        whole = not objective.divisible or uses_batch_statistics(objective)
         passes = Epochs(stepper, feed, chunk_size or (None if whole else chunk))
 
         history, done = run.history, len(run.history.loss)
@@ -108,7 +119,6 @@ def fit(
                 if patience and run.epochs_since_best() >= patience:
                     break
                 bar.set_description(f"{history.label} epoch {epoch}/{epochs}", refresh=False)
-                _enter_training(module)
                 _train(passes, epoch, bar, history, watched)
                 judge.measure(history)
                 bar.set_postfix(history.latest(), refresh=False)
@@ -116,10 +126,11 @@ def fit(
                     run.keep_if_best()
                 if schedule and not stepwise:
                     schedule.step()
-                answer = callback and callback(history)
+                with holding_modes(module):
+                    answer = callback and callback(history)
                 if path:
                     run.save(path)
-                if team.broadcast(answer is True or answer is np.True_):
+                if team.broadcast(_is_yes(answer)):
                     break
     return history
 
@@ -128,8 +139,6 @@ def _recipe(optimizer: Optimizer, feed: Feed, held_out: Feed | None) -> dict[str
     """What a checkpoint keeps of the method and the data, to tell this run from another."""
     return {
         "the optimizer": rule_of(optimizer),
-        "batch_size": check_batch_size(optimizer.batch_size),
-        "max_grad_norm": optimizer.max_grad_norm and float(optimizer.max_grad_norm),
         "the data": feed.describe(),
         "the validation data": held_out and held_out.describe(),
     }
@@ -152,24 +161,32 @@ def _train(
     history.seconds.append(time.perf_counter() - start)
     history.lr.append(lr)
     for w, name in watched.items():
-        size = norm([stepper.sums[w].numpy()]) / stepper.tally.item(1)
-        history.gradient_norms.setdefault(name, []).append(float(size))
+        if w.requires_grad or name in history.gradient_norms:  # it may be frozen for a time
+            size = norm([stepper.sums[w].numpy()]) / stepper.tally.item(1)
+            history.gradient_norms.setdefault(name, [0.0] * (epoch - 1)).append(float(size))
 
 
-def _enter_training(model: Module) -> None:
-    """In a model that is training already, a part that was set to `eval()` is meant to stay so."""
-    if not model.training:
-        model.train()
+def _is_yes(answer: Any) -> bool:
+    """A callback such as `lambda history: plot(history)` returns something, and means no harm."""
+    return answer is True or (getattr(answer, "dtype", None) == np.bool_ and bool(answer.all()))
+
+
+def _first_batch(feed: Feed, rows: int, resumable: bool) -> Pair:
+    if not resumable or isinstance(feed, Table):
+        return feed.sample(rows)
+    with unmarked():  # the first epoch has to draw from the random state that the file holds
+        batch = feed.sample(rows)
+    feed.rewind()
+    return batch
 
 
 def _names(model: Module, optimizer: Optimizer) -> dict[Tensor, str]:
-    """The parameters that learn, by their paths in the model, or else their names or positions."""
+    """The optimizer's parameters, by their paths in the model, or else by name or position."""
     paths = {w: path for path, w in model.named_parameters()}
     names: dict[Tensor, str] = {}
     for k, w in enumerate(optimizer.parameters):
-        if w.requires_grad:
-            name = paths.get(w) or w.name or str(k)
-            names[w] = f"{name} ({k})" if name in names.values() else name
+        name = paths.get(w) or w.name or str(k)
+        names[w] = f"{name} ({k})" if name in names.values() else name
     return names
 
 

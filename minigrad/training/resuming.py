@@ -6,7 +6,6 @@ import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,8 @@ from minigrad.optim import Optimizer
 from minigrad.training.archive import Archive, Arrays, CheckpointError, write
 from minigrad.training.checkpoints import OURS, Parts, flattened, revert, rule_of, snapshot
 from minigrad.training.history import History
+from minigrad.training.objective import Objective
+from minigrad.training.settings import Settings, Values, changes
 
 RANDOM, HISTORY, BEST = (f"{OURS}{name}/" for name in ("random", "history", "best"))
 
@@ -27,11 +28,15 @@ class Run:
         recipe: what must be the same for a saved run to be this run, as plain JSON values.
     """
 
-    def __init__(self, model: Module, optimizer: Optimizer, recipe: dict[str, Any]) -> None:
-        self.optimizer, self.team, self.parts = optimizer, optimizer.team, Parts(model, optimizer)
+    def __init__(
+        self, model: Module, objective: Objective, optimizer: Optimizer, recipe: Values
+    ) -> None:
+        others = [root for root in objective.modules if root is not model]
+        self.team, self.parts = optimizer.team, Parts(model, optimizer, others)
+        self.settings = Settings(model, objective, optimizer)
         self.history = History(rule_of(optimizer))
         self.best: dict[str, Arrays] = {}  # the weights of the best epoch, for early stopping
-        self.recipe, self.start = recipe, _settings(optimizer)
+        self.recipe, self.start = recipe, self.settings.read()
 
     def save(self, path: Path) -> None:
         """Write the run down. Every rank has the same, so the first does it."""
@@ -41,7 +46,7 @@ class Run:
         arrays = self.parts.entries() | flattened(self.best, BEST)
         arrays |= flattened({RANDOM: random.get_state()})
         arrays |= {HISTORY + name: np.array(values, np.float64) for name, values in series.items()}
-        run = {"recipe": self.recipe, "start": self.start, "now": _settings(self.optimizer)}
+        run = {"recipe": self.recipe, "start": self.start, "now": self.settings.read()}
         write(path, arrays, self.parts.record() | {"run": run | {"series": list(series)}})
 
     @contextmanager
@@ -72,9 +77,10 @@ class Run:
                     raise
                 except (KeyError, TypeError, ValueError, AttributeError) as error:
                     raise archive.fault(f"is damaged: its run is unreadable ({error!r})") from None
-        self.history, self.best, self.start = self.team.broadcast(
-            (self.history, self.best, self.start)
+        self.history, self.best, self.start, now = self.team.broadcast(
+            (self.history, self.best, self.start, self.settings.read())
         )
+        self.settings.restore(now)
         self.align()
         self.team.align_random()
 
@@ -90,16 +96,15 @@ class Run:
             values = getattr(history, field)
             values = values.setdefault(key, []) if nested else values
             values.extend(map(float, archive.read(HISTORY + name)))
-        changes = _changes(run["recipe"], self.recipe)
-        if self.start != run["now"]:  # in the same process, they are where the run left them
-            changes += _changes(run["start"], self.start)
-        if changes and not history.loss:
+        # In the same process, the settings are where the run left them.
+        found = changes(run["recipe"], self.recipe) + changes(run["start"], self.start, run["now"])
+        if found and not history.loss:
             return  # it never finished an epoch, so nothing is lost by starting anew
         if len(history.loss) > epochs:
-            changes.append(f"it has done {len(history.loss)} epochs, more than {epochs}")
-        if changes:
+            found.append(f"it has done {len(history.loss)} epochs, more than {epochs}")
+        if found:
             raise archive.fault(
-                f"holds another run: {'; '.join(changes)}. Delete it or choose another path; "
+                f"holds another run: {'; '.join(found)}. Delete it or choose another path; "
                 "mg.load(path, model) first, to start from its weights"
             )
         if any(name.startswith(BEST) for name in archive.shapes):
@@ -109,7 +114,8 @@ class Run:
             }
         self.parts.restore(archive)
         random.set_state(archive.section(RANDOM, random.get_state()))
-        self.history, self.start = history, run["start"]
+        self.settings.restore(run["now"])
+        self.history, self.start = history, self.start | run["start"]
 
     def epochs_since_best(self) -> int:
         """How long ago the validation loss, or without one the training loss, was lowest."""
@@ -136,22 +142,3 @@ def _series(history: History) -> dict[str, list[float]]:
         elif isinstance(values, list):
             series[field.name] = values
     return series
-
-
-def _settings(optimizer: Optimizer) -> dict[str, Any]:
-    """Those that a callback may change on the way. A schedule's rate counts from its start."""
-    settings: dict[str, Any] = {}
-    bases = optimizer.schedules[0].state["base"].tolist() if optimizer.schedules else []
-    for k, group in enumerate(optimizer.param_groups):
-        numbers = {"lr": bases[k] if k < len(bases) else group["lr"]}
-        numbers |= {key: x.tolist() for key, x in group.numbers().items()}
-        settings |= {f"{key} of group {k}" if k else key: x for key, x in numbers.items()}
-    return settings
-
-
-def _changes(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    return [
-        f"{key} was {then.get(key)}, and is now {now.get(key)}"
-        for key in then | now
-        if then.get(key) != now.get(key)
-    ]

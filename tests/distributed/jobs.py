@@ -1,7 +1,9 @@
 """What each rank runs: `mpiexec -n N python jobs.py JOB FOLDER ...`."""
 
+import copy
 import os
 import signal
+import subprocess
 import sys
 import warnings
 from pathlib import Path
@@ -67,6 +69,28 @@ def with_a_branch(net, wrap):
     return flat(net)
 
 
+def with_two_optimizers(net, wrap):
+    first = wrap(optim.SGD(net[0].parameters(), 0.5, batch_size=5))
+    net, first, second = copy.deepcopy((net, first, wrap(optim.SGD(net[2].parameters(), 0.5))))
+    for x, y in first.batches(X, LABELS):
+        net.zero_grad()
+        nn.cross_entropy(net(x), y).backward()
+        first.step()
+        second.step()
+    return flat(net)
+
+
+def weighed_and_clipped(net, wrap):
+    loss, descent = nn.CrossEntropyLoss([1.0, 9.0, 2.0]), wrap(gd(net.parameters()))
+    for x, y in descent.batches(X, IGNORING):
+        loss(net(x), y).backward()
+        if isinstance(descent, DataParallel):
+            descent.weigh(nn.loss_weight(loss, y))
+        optim.clip_grad_value_(net.parameters(), 0.1)
+        descent.step()
+    return flat(net)
+
+
 def adam(parameters):
     return optim.Adam(parameters, 0.05, batch_size=5, max_grad_norm=0.5)
 
@@ -83,13 +107,19 @@ WAYS = {
     "batches": with_fit(adam, data=([(X[:9], LABELS[:9]), (X[9:], LABELS[9:])],)),
     "by hand": by_hand,
     "branch": with_a_branch,
+    "two optimizers": with_two_optimizers,
+    "weighed and clipped": weighed_and_clipped,
 }
 
 
 def agree(folder):
+    unseeded = flat(nn.Linear(2, 2))
     rank = distributed.rank()
+    subprocess.run([sys.executable, "-c", "import minigrad.distributed"], check=True)  # no rank
     found = {name: train(network(seed=rank), DataParallel) for name, train in WAYS.items()}
-    np.savez(folder / f"rank-{rank}.npz", **found, draws=mg.random.uniform(size=4))
+    np.savez(
+        folder / f"rank-{rank}.npz", **found, unseeded=unseeded, draws=mg.random.uniform(size=4)
+    )
     mg.save(folder / f"saved-by-{rank}", network(0))
     print(f"rank {rank} of {distributed.size()} prints")
     threads = [pool["num_threads"] for pool in threadpool_info()]
@@ -108,6 +138,15 @@ def agree(folder):
     refuses(lambda: list(shared.batches(X)) and shared.step(), "step(weight=")
     root = lambda a, y: np.sqrt(nn.cross_entropy(a, y))  # noqa: E731
     refuses(lambda: mg.fit(net, root, shared, X, LABELS), "denominator")
+    weighted, rare = nn.CrossEntropyLoss([1.0, 1.0, 30.0]), np.where(np.arange(11) == 3, 2, 0)
+    refuses(lambda: mg.fit(net, lambda a, y: weighted(a, y), shared, X, rare), "denominator")
+    refuses(lambda: [shared.weigh(1), shared.weight(), shared.step(weight=2)], "before clipping")
+
+
+def with_other_rows(folder, form):
+    net, rows = network(0), (np.roll(X, distributed.rank(), 0), np.roll(LABELS, distributed.rank()))
+    data = rows if form == "table" else [[rows]]
+    mg.fit(net, nn.cross_entropy, DataParallel(adam(net.parameters())), *data)
 
 
 def mapped(folder):

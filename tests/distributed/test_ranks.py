@@ -66,6 +66,10 @@ def test_only_rank_0_prints_and_saves(job):
     assert [path.name for path in folder.glob("saved-by-*")] == ["saved-by-0"]
 
 
+def test_ranks_build_the_same_model_with_no_seed(job):
+    assert len({np.load(path)["unseeded"].tobytes() for path in job[1].glob("rank-*")}) == 1
+
+
 def test_each_rank_has_its_own_dropout(job):
     ranks, folder, _ = job
     assert len({np.load(path)["draws"].tobytes() for path in folder.glob("rank-*")}) == ranks
@@ -106,3 +110,8 @@ def test_a_failing_rank_ends_the_job_and_other_ranks_resume_it(tmp_path, failure
 
 def test_a_rank_that_fails_before_it_has_joined_ends_the_job(tmp_path):
     assert "absent.npy" in launch(2, "without_data", tmp_path, succeeds=False).stderr
+
+
+@pytest.mark.parametrize("form", ["table", "batches"])
+def test_ranks_that_shuffled_their_own_way_are_stopped(tmp_path, form):
+    assert "the same seed" in launch(2, "with_other_rows", tmp_path, form, succeeds=False).stderr

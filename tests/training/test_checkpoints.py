@@ -251,3 +251,10 @@ def test_a_run_in_format_version_1_loads_and_resumes(tmp_path):
     assert net.weight.item() == 1  # the best on the validation data
     mg.load(path, net, sgd)
     assert (net.weight.item(), sgd.lr) == (2.25, 0.125)
+
+
+def test_a_dict_of_modules_is_saved_as_one(tmp_path):
+    saved, loaded = ({"maker": nn.Linear(2, 3), "critic": nn.Linear(3, 1)} for _ in range(2))
+    mg.save(tmp_path / "pair", saved)
+    mg.load(tmp_path / "pair", loaded)
+    assert loaded["critic"].weight.tolist() == saved["critic"].weight.tolist()

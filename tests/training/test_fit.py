@@ -364,3 +364,24 @@ def test_a_model_and_a_loss_that_write_to_their_input_leave_the_data_alone(metho
     assert_array_equal(x, X)
     assert_array_equal(y, LABELS + 1)
     assert_allclose([found.loss, found.val_loss], [due.loss, due.val_loss], rtol=1e-5)
+
+
+def test_a_callback_may_answer_with_a_tensor():
+    assert len(trained(X, Y, epochs=5, callback=lambda _: mg.Tensor(1.0) < 2)[1].loss) == 1
+
+
+def test_ignored_labels_count_in_no_measure():
+    loss = nn.CrossEntropyLoss(ignore_index=0)
+    net, history = trained(X, LABELS, loss=loss, metrics="accuracy")
+    right = net(X).numpy().argmax(1) == LABELS
+    assert history.metrics["accuracy"] == [right[LABELS != 0].mean()]
+
+    x, y = np.tile(X, (8, 1)), np.where(np.arange(400) < 200, -100, np.tile(LABELS, 8))
+    net, history = trained(X, LABELS, loss=lambda a, b: nn.cross_entropy(a, b), validation=(x, y))
+    assert_allclose(history.val_loss, nn.cross_entropy(net(x), y).item(), rtol=1e-5)
+
+
+def test_a_validation_frame_needs_the_same_columns():
+    ours, other = (pd.DataFrame(X, columns=list(names)) for names in ("abc", "acd"))
+    with pytest.raises(ValueError, match="columns"):
+        trained(ours, Y, validation=(other, Y))

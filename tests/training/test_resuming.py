@@ -1,6 +1,7 @@
 """A run that is broken off and taken up again ends with the bits of an unbroken one."""
 
 import dataclasses
+import functools
 import os
 import signal
 import subprocess
@@ -28,11 +29,12 @@ class Job:
         )
         self.adam = optim.AdamW(self.net.parameters(), lr, batch_size=10)
         self.schedule = optim.lr_scheduler.CosineAnnealingLR(self.adam, 40)
+        self.loss = nn.cross_entropy
 
     def fit(self, path, epochs=6, x=X, **options):
         options = {"validation": (-X, LABELS), "metrics": "accuracy", "patience": 9} | options
         options |= {"schedule": self.schedule, "schedule_every": "step", "gradient_norms": True}
-        parts = self.net, nn.cross_entropy, self.adam, x, LABELS, epochs
+        parts = self.net, self.loss, self.adam, x, LABELS, epochs
         history = mg.fit(*parts, checkpoint=path, progress=False, **options)
         assert len(history.seconds) == len(history.loss)
         record = dataclasses.asdict(history) | {"seconds": None}
@@ -100,6 +102,61 @@ def test_another_run_is_neither_resumed_nor_overwritten(tmp_path):
     mg.save(path, Job().net)
     with pytest.raises(CheckpointError, match="not written by fit"):
         Job().fit(path)
+
+
+def longer(job):
+    job.schedule.T_max = 80
+
+
+def frozen(job):
+    job.net[0].requires_grad_(False)
+
+
+def noisier(job):
+    job.net[2].p = 0.5
+
+
+def reordered(job):
+    parameters = [*job.net.parameters()]
+    parameters[1:3] = parameters[2], parameters[1]
+    job.adam = optim.AdamW(parameters, 0.05, batch_size=10)
+    job.schedule = optim.lr_scheduler.CosineAnnealingLR(job.adam, 40)
+
+
+def smoothed(job):
+    job.loss = functools.partial(nn.cross_entropy, label_smoothing=0.1)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (longer, "T_max of schedule 0 was 40, and is now 80"),
+        (frozen, "requires_grad of parameter 0 was True"),
+        (noisier, "p of Dropout 2 was 0.3"),
+        (reordered, "parameter 1 was 0.bias"),
+        (smoothed, "label_smoothing of the loss was 0.0"),
+    ],
+)
+def test_other_settings_make_another_run(change, message, tmp_path):
+    Job().fit(tmp_path / "run", 1)
+    change(job := Job())
+    with pytest.raises(CheckpointError, match=message):
+        job.fit(tmp_path / "run")
+
+
+def test_what_a_callback_has_set_is_resumed(tmp_path):
+    def run(path, epochs):
+        frozen(job := Job())
+
+        def change():
+            job.net[0].requires_grad_(True)
+            job.net[1].eval()
+            job.adam.batch_size, job.net[2].p = 22, 0.1
+
+        return job.fit(path, epochs, callback=at_epoch(1, change))
+
+    run(tmp_path / "run", 2)
+    assert_equal(run(tmp_path / "run", 4), run(None, 4))
 
 
 def test_a_start_that_failed_does_not_replace_the_next(unbroken, tmp_path):
