@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextvars import ContextVar
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +15,6 @@ from minigrad.nn import state
 from minigrad.tensor import TAPE, Tensor, detached
 
 _tick = clock.__next__  # as a function, which `jit` does not take for the step's own iterator
-_switching = ContextVar[tuple[int, ...]]("switching", default=())  # a child may know its parent
 
 
 def Parameter(data: Any, requires_grad: bool = True) -> Tensor:
@@ -157,15 +155,18 @@ class Module:
 
     def train(self, mode: bool = True) -> Self:
         """Have dropout drop, and batch normalisation use and track the batch's statistics."""
-        self.training, above = mode, (*_switching.get(), id(self))
-        token = _switching.set(above)
-        try:
-            for child in self.children():
-                if id(child) not in above:
-                    child.train(mode)  # which may be its own, say to keep a part in eval mode
-        finally:
-            _switching.reset(token)
+        self._switch(mode, ())
         return self
+
+    def _switch(self, mode: bool, above: tuple[int, ...]) -> None:
+        self.training, above = mode, (*above, id(self))
+        for child in self.children():
+            # A `train` of the user's may hold a part in eval mode. It must not lead back here.
+            is_users = getattr(child.train, "__func__", None) is not Module.train
+            if is_users and self not in child.modules():
+                child.train(mode)
+            elif id(child) not in above:
+                child._switch(mode, above)
 
     def eval(self) -> Self:
         """Turn dropout off, and have batch normalisation use its running statistics."""

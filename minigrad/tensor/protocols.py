@@ -85,7 +85,8 @@ class Protocols(Box):
 
         To minigrad's own bookkeeping, all are handles.
         """
-        if _is_ours(sys._getframe(1)) or not self.is_scalar():
+        is_array = type(self.value) is np.ndarray and self.level.rank <= 0  # the quickest to tell
+        if is_array or _is_ours(sys._getframe(1)) or not self.is_scalar():
             return object.__hash__(self)
         has_gradient = (self.level.records and self.node) or carries_gradient(self)
         return (

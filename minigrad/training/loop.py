@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import Any, Literal
 
@@ -24,7 +24,7 @@ from minigrad.training.evaluation import PIECE_ROWS, Judge, as_metrics
 from minigrad.training.feeds import Feed, Pair, Stream, Table, validation_feed
 from minigrad.training.history import History
 from minigrad.training.modes import holding_modes, modes_kept, unmarked
-from minigrad.training.objective import classified, rehearse, uses_batch_statistics
+from minigrad.training.objective import Objective, classified, rehearse, uses_batch_statistics
 from minigrad.training.resuming import Run
 from minigrad.training.steps import Plan, Stepper
 
@@ -107,9 +107,7 @@ def fit(
 
         watched = _names(module, optimizer) if gradient_norms else {}
         stepwise = schedule if schedule_every == "step" else None
-        held = frozenset(w for root in objective.modules for w in root.parameters())
-        idle = held.difference(optimizer.parameters)
-        stepper = Stepper.of(optimizer, Plan(objective, stepwise, idle, frozenset(watched)))
+        stepper = Stepper.of(optimizer, _plan(objective, optimizer, stepwise, watched))
         whole = not objective.divisible or uses_batch_statistics(objective)
         passes = Epochs(stepper, feed, chunk_size or (None if whole else chunk))
 
@@ -142,6 +140,13 @@ def _recipe(optimizer: Optimizer, feed: Feed, held_out: Feed | None) -> dict[str
         "the data": feed.describe(),
         "the validation data": held_out and held_out.describe(),
     }
+
+
+def _plan(
+    objective: Objective, optimizer: Optimizer, schedule: Any, watched: Iterable[Tensor]
+) -> Plan:
+    held = frozenset(w for root in objective.modules for w in root.parameters())
+    return Plan(objective, schedule, held.difference(optimizer.parameters), frozenset(watched))
 
 
 def _bar(feed: Feed, optimizer: Optimizer, done: int, epochs: int, shown: bool) -> Any:
