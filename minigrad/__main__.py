@@ -109,6 +109,8 @@ def save_curves(runs: Sequence[History], folder: Path) -> str:
 def compare(options: argparse.Namespace) -> None:
     """Train twice, print the table and write the pictures."""
     dataset, folder = data.load(options.data), options.out.expanduser()
+    if folder.is_file():
+        raise NotADirectoryError(f"--out takes a folder, but {folder} is a file")
     folder.mkdir(parents=True, exist_ok=True)  # now, so that a bad path costs no training
     x = dataset.train_images[: options.samples]
     y = data.one_hot(dataset.train_labels[: options.samples], dataset.classes)

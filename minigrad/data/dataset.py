@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -41,4 +42,4 @@ def one_hot(labels: Array, classes: int) -> Array:
         return ValueError(f"the label {outside[0]} is not one of 0 to {classes - 1}")
 
     require((labels >= 0) & (labels < classes), error)
-    return (labels[..., None] == np.arange(classes)).astype(np.float32)
+    return (labels[..., None] == np.arange(operator.index(classes))).astype(np.float32)

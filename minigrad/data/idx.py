@@ -88,27 +88,52 @@ def inspect(path: Path, kind: str) -> File:
     return File(path, shape)
 
 
-def find(folder: Path, part: str, kind: str) -> Path:
-    """The file of one part and kind, in the folder or else at most two folders down."""
+Listing = dict[tuple[str, str], list[Path]]
+"""The files of each part and kind, the nearest and the plainest in name first."""
+
+
+def _name(path: Path) -> re.Match[str] | None:
+    return NAME.fullmatch(path.name.lower()) if not path.name.startswith(".") else None
+
+
+def listing(folder: Path) -> Listing:
+    """The files in a folder or, unless it has all four, at most two folders down."""
+    found: Listing = {}
     for pattern in ("*", "*/*", "*/*/*"):
-        copies: dict[tuple[Path, str], Path] = {}  # x and x.gz side by side are one file
         for path in sorted(folder.glob(pattern), key=lambda path: (len(path.name), path)):
-            name = NAME.fullmatch(path.name.lower())
-            if not name or path.name.startswith(".") or not path.is_file():
-                continue
-            if (name["part"].replace("t10k", "test"), name["kind"]) == (part, kind):
-                copies.setdefault((path.parent, name["set"]), path)
-        if len(copies) > 1:
-            first, second, *_ = copies.values()
-            raise DataError(f"{first} and {second} both hold {part} {kind}; give a folder with one")
-        if copies:
-            return copies.popitem()[1]
-    usual = f"{part.replace('test', 't10k')}-{kind}-idx{AXES[kind]}-ubyte"
-    raise DataError(f"{folder / usual} is missing, with or without .gz")
+            if (name := _name(path)) and path.is_file():
+                part = name["part"].replace("t10k", "test")
+                found.setdefault((part, name["kind"]), []).append(path)
+        if len(found) == 4 and pattern == "*":
+            break
+    sets = {
+        name["set"]: path for paths in found.values() for path in paths if (name := _name(path))
+    }
+    if len(sets) > 1:
+        first, second, *_ = sets.values()
+        raise DataError(f"{first} and {second} are of two data sets; give a folder with one")
+    return found
 
 
-def _pair(folder: Path, part: str) -> tuple[File, File]:
-    images, labels = (inspect(find(folder, part, kind), kind) for kind in AXES)
+def _beginning(path: Path) -> bytes:
+    with _unpacked(path) as stream:
+        return stream.read(2**16)
+
+
+def _choose(folder: Path, files: Listing, part: str, kind: str) -> Path:
+    """The one file of a part and kind. It may have copies, such as x.gz beside x."""
+    if (part, kind) not in files:
+        usual = f"{part.replace('test', 't10k')}-{kind}-idx{AXES[kind]}-ubyte"
+        raise DataError(f"{folder / usual} is missing, with or without .gz")
+    first, *others = files[part, kind]
+    for other in others:
+        if _beginning(first) != _beginning(other):
+            raise DataError(f"{first} and {other} both hold {part} {kind}; give a folder with one")
+    return first
+
+
+def _pair(folder: Path, files: Listing, part: str) -> tuple[File, File]:
+    images, labels = (inspect(_choose(folder, files, part, kind), kind) for kind in AXES)
     if images.shape[0] != labels.shape[0]:
         raise DataError(
             f"{images.path} has {images.shape[0]:,} images, "
@@ -124,7 +149,8 @@ def _decode(images: File, labels: File) -> tuple[NDArray[np.float32], NDArray[np
 
 def read_folder(folder: Path) -> Dataset:
     """The data set in a folder. All four headers must agree before any entry is read."""
-    train, test = _pair(folder, "train"), _pair(folder, "test")
+    files = listing(folder)
+    train, test = _pair(folder, files, "train"), _pair(folder, files, "test")
     if train[0].shape[1:] != test[0].shape[1:]:
         raise DataError(
             f"{train[0].path} has images of shape {train[0].shape[1:]}, "

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from minigrad.core import Array, Shape
+from minigrad.ops.shapes import as_shape
 
 
 class Domain(NamedTuple):
@@ -47,7 +48,8 @@ def arrays(
     dtype: Any = np.float64,
 ) -> Array:
     """Arrays of a given or drawn shape. Both parts of a complex entry lie in the domain."""
-    size = shape if isinstance(shape, tuple) else draw(shapes() if shape is None else shape)
+    shape = shapes() if shape is None else shape
+    size = draw(shape) if isinstance(shape, st.SearchStrategy) else as_shape(shape)
     real, imaginary = draw(_generators).uniform(*domain, (2, *size))
     return np.array(real + 1j * imaginary if np.dtype(dtype).kind == "c" else real, dtype)
 

@@ -19,7 +19,7 @@ def plot_history(*histories: Any, ax: Axes = None, metric: str = "loss", x: str 
         metric: "loss", or the name of a metric.
         x: "epoch", or "seconds" for the time spent training.
     """
-    if not histories:
+    if not histories or not all(hasattr(history, "loss") for history in histories):
         raise ValueError("plot_history needs at least one history, as returned by mg.fit")
     if x not in ("epoch", "seconds"):
         raise ValueError(f'x is "epoch" or "seconds", but got {x!r}')

@@ -129,7 +129,7 @@ def _named(paths: Paths) -> dict[str, Array]:
 def _heights(f: Surface, x: Array, y: Array) -> Array:
     """`f` point by point, as the optimizers saw it: it may branch, or sum over a data set."""
     with no_grad(), np.errstate(all="ignore"):
-        z = [float(f(a, b)) for a, b in zip(x.ravel(), y.ravel())]
+        z = [float(f(a, b)) for a, b in zip(Tensor(x.ravel()), Tensor(y.ravel()))]
     return np.where(np.isfinite(z), z, np.nan).reshape(x.shape)
 
 
@@ -141,7 +141,7 @@ def _terrain(f: Surface, paths: dict[str, Array], xlim: Limits, ylim: Limits) ->
         low, high = points.min(axis=0), points.max(axis=0)
         margin = 0.2 * np.maximum(high - low, (high - low).max() / 2 or 5)
         around = list(zip(low - margin, high + margin))
-        xlim, ylim = xlim or around[0], ylim or around[1]
+        xlim, ylim = (near if lim is None else lim for lim, near in zip((xlim, ylim), around))
     x, y = np.meshgrid(np.linspace(*xlim, RESOLUTION), np.linspace(*ylim, RESOLUTION))
     return [x, y, _heights(f, x, y)]
 

@@ -6,6 +6,7 @@ themselves out. So there is no table of formulas that could disagree with what i
 
 from __future__ import annotations
 
+import math
 import string
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.autodiff import Node
-from minigrad.core import Array, Box, Level, Params, Primitive, Spec, innermost, switch_mode
+from minigrad.core import Array, Box, Level, Params, Primitive, Shape, Spec, innermost, switch_mode
 from minigrad.ops.indexing import Patch, dense
 from minigrad.tensor import wrap
 from minigrad.viz import notation
@@ -79,14 +80,22 @@ def _spell(name: str, terms: list[Term], params: Params, args: Sequence[Array], 
     if name == "contract":
         return _contraction(*terms, *params["labels"])
     if name in ("reshape", "broadcast_to"):
-        # Axes of length 1 come and go only to prepare a broadcast.
-        if np.squeeze(innermost(args[0])).shape == np.squeeze(out).shape:
-            return first
+        if np.squeeze(x := innermost(args[0])).shape == np.squeeze(out).shape:
+            return _with_new_axes(first, np.shape(x), np.shape(out))
         return Term(f"{name}({first.text}, {notation.shape(out)})")
     if name == "setitem":
         place = notation.subscript(params["index"], terms[2:])
         return Term(f"{first.text} with {place} set to {terms[1].text}", 0)
     return notation.expression(name, terms, params, np.ndim(args[0]))
+
+
+def _with_new_axes(x: Term, old: Shape, new: Shape) -> Term:
+    """Axes of length 1 need no mention, unless they decide which way a broadcast will run."""
+    if len(new) <= len(old) or new[len(new) - len(old) :] == old or math.prod(old) == 1:
+        return x
+    if 1 in old:
+        return Term(f"reshape({x.text}, {'×'.join(map(str, new))})")
+    return Term(f"{x.within(notation.ATOM)}[{', '.join('None' if n == 1 else ':' for n in new)}]")
 
 
 def _product(a: Term, b: Term, same: bool) -> Term:

@@ -41,13 +41,20 @@ class Graph:
     def __init__(self, tensor: Tensor, model: Any = None, revive: bool = False) -> None:
         if not isinstance(tensor, Tensor):
             raise TypeError(f"only a Tensor has a graph, but this is a {type(tensor).__name__}")
+        if model is not None and not hasattr(model, "named_modules"):
+            raise TypeError(
+                f"the second argument is a module, but got a {type(model).__name__}; to write a "
+                "file, use viz.save(mg.draw(tensor), path)"
+            )
         value = concrete(tensor.value, "a drawing")  # which makes `jit` run the step uncompiled
         if tensor.level.rank > TAPE.rank:
             raise RuntimeError("a graph cannot be drawn inside grad, jvp or vmap; call f yourself")
         self.root: Node = tensor.node if isinstance(tensor.node, Node) else Constant()
         self.operations = _operations(self.root)
         self.released = any(node.released for node in self.operations)
-        if revive and self.released:
+        # If only another tensor's backward() has run through some nodes, what it left is not ours.
+        borrowed = not self.root.released and all(map(has_numbers, self.operations))
+        if self.released and (revive or borrowed):
             self.operations = _revived(self.operations)
             self.root, self.released = self.operations[-1], False
 
@@ -114,9 +121,9 @@ class Graph:
 
     def gradients(self, nodes: Collection[Node]) -> dict[Node, Array]:
         """What `backward()` has left in these nodes or, if it has yet to run, what it will find."""
-        if self.released or not self.operations:
+        if self.root.released or not self.operations:
             return {node: plain(node.grad) for node in nodes}
-        if (seed := self.seed()) is None:
+        if self.released or (seed := self.seed()) is None:
             return {}
         keeper = _Keeper(nodes)
         with switch_mode(watcher=keeper if len(self.nodes) <= WATCHED else None):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +19,7 @@ from minigrad.viz.notation import Term
 
 MOST_OPERANDS = 6
 """How many unnamed operands of one node are drawn. A `stack` may have thousands."""
+_OPERATOR = re.compile(r"[-\s+−*·×/^@=<>²³]")  # in a name, which then needs brackets
 
 
 @dataclass(eq=False)
@@ -83,20 +86,22 @@ class Scene:
                 self.edges[self.operands[node, k], unit].append((node, k))
 
     def _symbols(self) -> dict[Vertex, str]:
-        """What formulas call each vertex. The nameless are numbered, in the order made."""
+        """What formulas call each vertex. The nameless, and namesakes, are numbered as made."""
         names = {v: self.graph.name(v) for v in self.ids if isinstance(v, Node)}
-        taken, symbols = set(names.values()), {}
+        counts, symbols = Counter(names.values()), {}
         mentioned = {source for source, target in self.edges if isinstance(target, Node)}
-        numbers = {letter: itertools.count(1) for letter in "pxv"}
+        numbers: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
         for vertex in self.ids:
             kind = self.kind(vertex)
             if kind in ("constant", "gap") or (kind == "module" and vertex not in mentioned):
                 continue
             symbol = names.get(vertex)  # type: ignore[arg-type]
             letter = {"parameter": "p", "input": "x"}.get(kind, "v")
+            if symbol is not None and counts[symbol] > 1:
+                letter, symbol = symbol, None
             while symbol is None:
                 fresh = letter + str(next(numbers[letter])).translate(notation.SUBSCRIPTS)
-                symbol = None if fresh in taken else fresh
+                symbol = None if fresh in counts else fresh
             symbols[vertex] = symbol
         return symbols
 
@@ -144,7 +149,7 @@ class Scene:
         if parent in self.graph.paths and parent.name is None and node in self.graph.made_in:
             symbol = symbol.removeprefix(self.graph.made_in[node].path + ".")
         symbol = notation.printable(symbol if len(symbol) <= 24 else symbol[:23] + "…")
-        return Term(symbol, notation.COMPARISON if " " in symbol else notation.ATOM)
+        return Term(symbol, notation.COMPARISON if _OPERATOR.search(symbol) else notation.ATOM)
 
     def title(self, vertex: Node | Operand) -> str:
         """A name, and for an operation its formula too."""

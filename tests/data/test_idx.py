@@ -56,9 +56,23 @@ def test_packed_copies_and_resource_forks_do_not_confuse(tmp_path):
     assert_read_back(data.load(str(tmp_path)))
 
 
-def test_two_data_sets_are_not_chosen_between(tmp_path):
-    write(write(tmp_path, "MNIST/raw/{}".format), "KMNIST/raw/{}".format)
-    refusal(tmp_path, "KMNIST", "both hold")
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("MNIST/raw/{}", "KMNIST/raw/{}"),
+        ("one/{}", "two/raw/{}"),
+        ("{}", "{} (1)"),
+        ("{}", "{}.gz"),
+    ],
+)
+def test_two_data_sets_are_not_chosen_between(tmp_path, first, second):
+    write(write(tmp_path, first.format), second.format, train=13)
+    refusal(tmp_path, second.format(TRAIN_IMAGES), "both hold")
+
+
+def test_two_data_sets_are_not_mixed(tmp_path):
+    write(tmp_path, lambda name: ("digits-" if "train" in name else "letters-") + name)
+    refusal(tmp_path, "digits-", "letters-", "two data sets")
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import minigrad as mg
+from minigrad import nn
 from minigrad.core import Elementwise
 
 
@@ -88,3 +89,44 @@ def test_nothing_to_check_is_an_error():
         mg.gradcheck(np.square, 3)
     with pytest.raises(ValueError, match="nowhere finite"):
         mg.gradcheck(np.log, -1.0)
+    with pytest.raises(ValueError, match="nothing was checked"):
+        mg.gradcheck(lambda x: None, 1.0)
+    with pytest.raises(ValueError, match="nothing was checked"):
+        mg.gradcheck(lambda x: np.sin(2.0), 1.0)
+    with pytest.raises(ValueError, match="different results"):
+        mg.gradcheck(lambda x: x + np.random.default_rng().normal(), 1.0)
+
+
+X = np.linspace(-1, 2, 12).reshape(4, 3)
+SINES = [(np.sin, False), (declared(np.sin, lambda x: 1.05 * np.cos(x)), True)]
+
+
+def fails(*arguments):
+    try:
+        mg.gradcheck(*arguments)
+    except AssertionError:
+        return True
+    return False
+
+
+@pytest.mark.parametrize(("sine", "is_wrong"), SINES)
+@pytest.mark.parametrize("seed", range(4))
+def test_layers_are_checked(seed, sine, is_wrong):
+    mg.seed(seed)
+    net = nn.Sequential(nn.Linear(3, 3), sine, nn.Dropout(0.2))
+    before = net.state_dict()
+    assert fails(lambda *_: net(X).sum(), *net.parameters()) == is_wrong
+    assert fails(lambda model: model(X), net) == is_wrong
+    assert fails(lambda x: np.sum((net(x) - X) ** 2 + x), X) == is_wrong  # through float32
+    np.testing.assert_equal(net.state_dict(), before)
+    assert all(w.is_parameter and w.dtype == np.float32 for w in net.parameters())
+
+
+def test_saturated_functions_and_infinite_masks_pass():
+    mg.gradcheck(np.tanh, 10.0, order=2)
+    mg.gradcheck(mg.sigmoid, 15.0, order=2)
+    mg.gradcheck(lambda x, mask: mg.softmax(x + mask), X[0], np.array([0, -np.inf, 0]))
+
+
+def test_a_rule_that_drops_the_sign_of_the_incoming_gradient_fails():
+    assert fails(Elementwise("exp", np.exp, lambda g, z, x: abs(g) * z), 0.5)

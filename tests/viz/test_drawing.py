@@ -217,3 +217,11 @@ def test_bad_calls_say_what_is_wrong(tmp_path):
 def test_drawing_is_not_loaded_until_used():
     script = "import sys, minigrad.nn; print({'graphviz', 'minigrad.viz'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_what_another_backward_pass_left_is_not_shown():
+    x = mg.Tensor(2.0, requires_grad=True, name="x")
+    square = x * x
+    fresh = mg.draw(square * 5 + x).source
+    square.backward()
+    assert mg.draw(square * 5 + x).source == fresh

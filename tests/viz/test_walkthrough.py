@@ -185,3 +185,20 @@ def test_names_stay_text_in_a_browser(awkward_names, tmp_path):
     assert report["images"] == 0
     assert all(name in report["last"] for name in awkward_names)
     assert set(awkward_names) <= set(report["seen"][0]["text"])
+
+
+def test_a_sum_over_rows_is_spread_along_rows():
+    a = mg.Tensor([[1.0, 2], [3, 4]], requires_grad=True, name="A")
+    by_rows, by_columns = (" ".join(steps(a.sum(k) @ np.array([1.0, 2]))) for k in (1, 0))
+    assert "[:, None], 2×2)" in by_rows and "None" not in by_columns
+
+
+def test_a_name_with_an_operator_gets_brackets():
+    z = mg.Tensor(2.0, requires_grad=True) + 1
+    z.name = "w+1"
+    assert "(w+1)²" in " ".join(steps(z**2))
+
+
+def test_namesakes_are_told_apart():
+    text = " ".join(steps(nn.Linear(1, 1)(nn.Linear(1, 1)(np.ones(1))).sum()))
+    assert "∂weight₁" in text and "∂weight₂" in text
