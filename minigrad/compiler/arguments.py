@@ -12,6 +12,7 @@ from minigrad.compiler.floats import FloatTrace
 from minigrad.compiler.guards import Guards, Origin
 from minigrad.compiler.program import Var
 from minigrad.compiler.trace import Trace, unboxed
+from minigrad.core import innermost
 from minigrad.tensor import TAPE, Tensor
 from minigrad.transforms.trees import flatten, unflatten
 
@@ -64,6 +65,8 @@ class Arguments:
             if earlier is x:
                 self._require(f"{name} is {self.arrays[box.node]}")
                 return box
+        if not x.ndim:  # as an index, a scalar would give a view
+            self._require(f"isinstance({name}, {self.script.name(np.ndarray)})")
         box = self.trace.input(np.array(x))
         self.arrays[box.node] = name
         self._lent.append((x, box, []))
@@ -97,6 +100,8 @@ class Arguments:
         self.tensors[t] = name, t.node
         kind = f"type({name}.node) is {ref(Leaf)}" if t.node else f"not {name}.node"
         self._require(f"type({name}) is {ref(type(t))} and {name}.level is {ref(TAPE)} and {kind}")
+        if not np.ndim(innermost(t)):
+            self._require(f"{name}.is_scalar() is {t.is_scalar()}")
 
     def give_back(self) -> None:
         """Pass on to the caller's arrays, lists and dicts what the call wrote into stand-ins."""

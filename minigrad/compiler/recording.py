@@ -49,9 +49,8 @@ class Recording:
                 if trace.open and not trace.doubts:
                     self.assembler.describe(result)
         except BaseException as error:
-            trace.abandon(
-                f"an error ({type(error).__name__}) that only the traced call raises", _line(error)
-            )
+            reason = f"an error ({type(error).__name__}) that only the traced call raises"
+            trace.doubts.append((reason, _line(error)))  # an earlier doubt is the likelier cause
             raise
         finally:
             for reason, place in trace.doubts:

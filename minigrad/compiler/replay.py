@@ -16,8 +16,9 @@ from minigrad.compiler.script import ATOMS
 from minigrad.compiler.simplify import simplify
 from minigrad.compiler.steps import Steps, executable
 from minigrad.compiler.trace import Cell, Trace
-from minigrad.core import PLAIN, Array, Primitive, Spec, mode, read
+from minigrad.core import PLAIN, Array, Primitive, Spec, innermost, mode, read
 from minigrad.tensor import TAPE, Tensor, wrap
+from minigrad.transforms.trees import flatten
 
 MISS = object()
 """What a replay returns when it does not apply to a call."""
@@ -53,6 +54,8 @@ class Assembler:
             self.owners |= {box: self.ref(box), box.node: self.ref(box.node)}
         if any(owner not in self.owners for owner, _ in (*trace.reads, *trace.writes)):
             return trace.abandon("a tensor that it finds by a way that cannot be guarded")
+        for x in flatten(result)[0]:
+            innermost(x)  # a view whose base has changed is cut again, which is part of the program
         self.forward = len(trace.ops)
         self.result = self._expression(result)
         for owner, slot in trace.writes:

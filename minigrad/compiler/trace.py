@@ -17,6 +17,7 @@ from minigrad.compiler.source import Place, users_line
 from minigrad.compiler.standins import stand_in
 from minigrad.core import Array, Box, Level, Params, Primitive, mode
 from minigrad.ops.checks import expect
+from minigrad.tensor.protocols import TO_NUMPY
 
 Cell = tuple[Any, str]
 """A piece of state: (tensor, "value") or (leaf, "grad")."""
@@ -89,7 +90,8 @@ class Trace(Level):
 
     def reveal(self, box: Box, purpose: str) -> Array:
         if self.recording and box.node.constant is None:
-            self.abandon(purpose)
+            # NumPy would get a copy, where uncompiled code has the array itself. So begin again.
+            (self.doubt if purpose == TO_NUMPY else self.abandon)(purpose)
         return box.value
 
     # What the engine tells a tracer

@@ -35,9 +35,9 @@ class DataParallel(Optimizer):
             )
         own = {
             "share": Tensor(1.0),  # of the batch in hand
-            "pending": Tensor(False),  # that batch has yet to be stepped on
+            "pending": Tensor(False),  # it drew that batch itself, and has yet to step on it
             "stated": Tensor(np.nan),  # what `weigh` has put in place of the share, for one step
-            "consulted": Tensor(False),  # clipping has relied on the weight
+            "consulted": Tensor(False),  # clipping has relied on the share
         }
         self.__setstate__(own | {"optimizer": optimizer, "team": world(), "stepper": None})
         self._start_from_rank_0()
@@ -84,25 +84,28 @@ class DataParallel(Optimizer):
         return super().blocks(arrays)
 
     def _batches(self, blocks: Iterable[Block]) -> Iterator[Any]:
-        """An optimizer that is drawing no batches of its own takes its steps on these."""
-        last: dict[DataParallel, float] = {}
+        last = None
         _drawing.append(self)
         try:
             for block in blocks:
                 for batch in block.batches():
-                    for optimizer in filter(None, [ref() for ref in POOLED_BY]):
-                        if optimizer is self or optimizer not in _drawing:
-                            last[optimizer] = optimizer._take(block.share, last.get(optimizer))
+                    # After unlike batches with no step between them, no one share is right.
+                    last = (
+                        np.nan if last not in (None, block.share) and self.pending else block.share
+                    )
+                    for other in filter(None, [ref() for ref in POOLED_BY]):
+                        if other not in _drawing and not other.pending:  # it has none of its own
+                            other._take(block.share)
+                    self._take(last)
+                    self.pending.assign(np.array(True))
                     yield batch
         finally:
             _drawing.remove(self)
 
-    def _take(self, share: float, last: float | None) -> float:
-        """After unlike batches with no step between them, no one share is right: it is NaN."""
-        share = np.nan if last not in (None, share) and self.pending else share
+    def _take(self, share: float) -> None:
         self.share.assign(np.array(share))
-        self.pending.assign(np.array(True))
-        return share
+        self.stated.assign(np.array(np.nan))
+        self.consulted.assign(np.array(False))
 
     def weigh(self, weight: Array) -> None:
         """Say, for the next step, what this rank's cost is a mean over, if not its rows."""
@@ -119,7 +122,7 @@ class DataParallel(Optimizer):
         """This rank's share of the batch that `batches` gave last; before any, the same for all."""
         stated = detached(self.stated)
         share = np.where(stated == stated, stated, detached(self.share))
-        self.consulted.assign(np.array(True))
+        self.consulted.assign(stated != stated)
         require(
             share == share,
             lambda: RuntimeError(

@@ -90,8 +90,8 @@ class World(Team):
         if rows != first_rows or not any(map(operator.eq, marks, first_marks)):
             raise ValueError(
                 f"the {rows} rows on rank {self.rank} are not the {first_rows} rows on rank 0; "
-                "give every rank the whole data set, split and shuffled with the same seed, and "
-                "it takes its own share"
+                "give every rank the whole data set, and it takes its own share. To split, shuffle "
+                "or mix it, use the same seed on all, or mg.random.generator()"
             )
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -23,27 +23,32 @@ class ModuleList(Module):
     def _attributes(self) -> Iterable[tuple[str, Any]]:
         return self._named_layers() + [item for item in vars(self).items() if item[0] != "_layers"]
 
+    def _positions(self) -> dict[str, int]:
+        return {name or str(k): k for k, name in enumerate(vars(self).get("_names", ()))}
+
+    def _position(self, key: Any) -> Any:
+        return self._positions()[key] if isinstance(key, str) else key
+
     def __getattr__(self, name: str) -> Any:
-        if name in (names := vars(self).get("_names", ())):
-            return self._layers[names.index(name)]
-        return object.__getattribute__(self, name)
+        return self[name] if name in self._positions() else object.__getattribute__(self, name)
 
     def __setattr__(self, name: str, new: Any) -> None:
         """A module that is assigned takes the place of the one of that name, or else comes last."""
-        if "_layers" not in vars(self):
-            vars(self).update(_layers=[], _names=[])
-        if name in self._names:
-            self[name] = new
-        elif isinstance(new, Module):
+        if name in self._positions():
+            self[name] = Identity() if new is None else new
+        elif not isinstance(new, Module):
+            super().__setattr__(name, new)
+        elif "_layers" not in vars(self):
+            raise AttributeError(f"call super().__init__() before assigning the layer {name}")
+        else:
             vars(self).pop(name, None)
             self.append(new)._names[-1] = name
-        else:
-            super().__setattr__(name, new)
 
-    def _position(self, key: Any) -> Any:
-        if not isinstance(key, str):
-            return key
-        return {name: k for k, (name, _) in enumerate(self._named_layers())}[key]
+    def __delattr__(self, name: str) -> None:
+        if name in self._positions():
+            del self[name]
+        else:
+            super().__delattr__(name)
 
     def append(self, module: Any) -> Self:
         """Add a module at the end."""

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from minigrad.autodiff import Leaf, Node, clock
+from minigrad.autodiff import Constant, Leaf, Node, clock
 from minigrad.core import asarray, hints
 from minigrad.nn import state
 from minigrad.tensor import TAPE, Tensor, detached
@@ -33,6 +33,7 @@ class Module:
     """
 
     training = True
+    _buffers: frozenset[str] = frozenset()  # those that were registered
     _unsaved: frozenset[str] = frozenset()
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
@@ -55,8 +56,25 @@ class Module:
 
     def __setattr__(self, name: str, new: Any) -> None:
         if isinstance(old := vars(self).get(name), Tensor) and isinstance(new, _NUMBERS):
-            new = _successor(name, old, new)
+            new = self._successor(name, old, new)
         object.__setattr__(self, name, new)
+
+    def _successor(self, name: str, old: Tensor, new: Any) -> Any:
+        """What takes a tensor's place, so that none ceases to be learned or saved unnoticed."""
+        is_array = not isinstance(new, Tensor) or new.level.rank < 0
+        if old.is_parameter and sum(x is old for x in vars(self).values()) == 1:
+            is_tied = not is_array and getattr(new, "root", new).is_parameter  # as `w.T` is
+            if is_array or (new.level is TAPE and not is_tied and type(new.node) is not Constant):
+                raise TypeError(
+                    f"a constant or a result in place of the parameter {name} would not be "
+                    f"learned; assign to {name}.data, wrap it in nn.Parameter, or `del` the "
+                    "parameter first"
+                )
+        elif is_array and getattr(old.node, "frozen", None):
+            return Parameter(Tensor(new, dtype=old.dtype), requires_grad=False)
+        elif is_array and name in self._buffers:
+            return Tensor(new, dtype=old.dtype if old.dtype.kind == "f" else None)
+        return new
 
     # What it holds
 
@@ -127,6 +145,7 @@ class Module:
     def register_buffer(self, name: str, value: Any, persistent: bool = True) -> None:
         """Keep a copy of `value` as a buffer. Unless `persistent`, state dicts leave it out."""
         setattr(self, name, None if value is None else Tensor(detached(asarray(value))))
+        self._buffers |= {name}
         if not persistent or name in self._unsaved:
             self._unsaved = self._unsaved - {name} if persistent else self._unsaved | {name}
 
@@ -240,28 +259,6 @@ class Module:
 _MEMBERS = (Module, Tensor)
 _NUMBERS = (Tensor, np.ndarray, np.number, int, float)
 _PLAIN = {bool, int, float, str, type(None)}
-
-
-def _successor(name: str, old: Tensor, new: Any) -> Any:
-    """What takes a tensor's place. What was learned or saved must not cease to be so, unnoticed."""
-    if old.level is not TAPE or type(old.node) is Node:
-        return new
-    is_array = not isinstance(new, Tensor) or new.level.rank < 0
-    if not old.is_parameter:
-        is_frozen = getattr(old.node, "frozen", None)
-        return new if not is_array else Parameter(new, False) if is_frozen else Tensor(new)
-    if is_array or new.node is None:
-        raise TypeError(
-            f"a constant in place of the parameter {name} would not be learned; assign "
-            f"to {name}.data, or wrap it in nn.Parameter"
-        )
-    is_tied = getattr(new, "root", new).is_parameter  # as `w.T` is
-    if new.level is TAPE and type(new.node) is Node and not is_tied:
-        raise TypeError(
-            f"a result in place of the parameter {name} would be neither learned nor saved; assign "
-            f"to {name}.data, or if it is meant to be computed, `del` the parameter first"
-        )
-    return new
 
 
 def _results(out: Any) -> Iterator[Tensor]:

@@ -30,8 +30,9 @@ class LRScheduler:
     def __init__(self, optimizer: Optimizer) -> None:
         self.groups = optimizer.param_groups
         rates = [group["lr"] for group in self.groups]
-        if optimizer.schedules:  # all start from the rates that the first one found
-            rates = optimizer.schedules[0].state["base"].tolist()
+        if optimizer.schedules:
+            first = optimizer.schedules[0].state["base"].tolist()
+            rates = [lr if self._starts_from(lr) else old for lr, old in zip(rates, first)]
         self.state = {"t": Tensor(-1), "base": Tensor(rates), "last": Tensor(rates)}
         self.step()
         optimizer.schedules.append(self)
@@ -48,6 +49,10 @@ class LRScheduler:
             group["lr"] = self._moved(detached(group.rate), last[k], rates[k])
         self.state["t"].assign(t + 1)
         self.state["last"].assign(rates)
+
+    def _starts_from(self, lr: float) -> bool:
+        """Is a rate that another schedule may have left a fit base? If not, the first one is."""
+        return lr != 0
 
     def _rates(self, base: Array, t: Array) -> Array:
         return np.broadcast_to(self.rate(base, t), base.shape).astype(np.float64)
@@ -111,6 +116,9 @@ class CosineAnnealingLR(LRScheduler):
     def rate(self, base: Array, t: Array) -> Array:
         return self.eta_min + (base - self.eta_min) * (1 + np.cos(math.pi * (t / self.T_max))) / 2
 
+    def _starts_from(self, lr: float) -> bool:
+        return lr not in (0, self.eta_min)
+
     def _moved(self, lr: Array, last: Array, new: Array) -> Array:
         floor = self.eta_min  # only what lies above it is scaled
         return floor + super()._moved(lr - floor, last - floor, new - floor)
@@ -154,6 +162,9 @@ class LambdaLR(LRScheduler):
             raise ValueError(f"{len(base)} groups need as many functions, or else a single one")
         return base * asarray([factor(t) for factor in self.lr_lambda])
 
+    def _starts_from(self, lr: float) -> bool:
+        return False
+
     def _moved(self, lr: Array, last: Array, new: Array) -> Array:
         return new
 
@@ -173,7 +184,8 @@ class SequentialLR(LRScheduler):
             raise ValueError("each schedule must belong to this optimizer, and to one sequence")
         self.schedulers, self.milestones = tuple(schedulers), tuple(milestones)
         # Each part set the rate when it was made. Undo that, and take their place.
-        for group, base in zip(optimizer.param_groups, schedulers[0].state["base"].numpy()):
+        oldest = min(schedulers, key=optimizer.schedules.index)
+        for group, base in zip(optimizer.param_groups, oldest.state["base"].numpy()):
             group["lr"] = base
         optimizer.schedules[:] = [s for s in optimizer.schedules if s not in schedulers]
         super().__init__(optimizer)

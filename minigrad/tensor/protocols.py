@@ -14,7 +14,9 @@ import numpy as np
 
 from minigrad.core import PLAIN, Box, concrete, innermost, mode, read
 from minigrad.tensor.dispatch import call_function
-from minigrad.tensor.escape import carries_gradient, numbers, read_only
+from minigrad.tensor.escape import numbers, read_only
+
+TO_NUMPY = "converting to a NumPy array"
 
 
 def _is_ours(frame: FrameType) -> bool:
@@ -44,7 +46,7 @@ class Protocols(Box):
             "mg.zeros(...) for an array to fill in, mg.custom_vjp around a function that takes no "
             "tensors (as in scipy.stats or scipy.linalg), or t.data if no gradient is wanted"
         )
-        value = numbers(self, "converting to a NumPy array", advice)
+        value = numbers(self, TO_NUMPY, advice)
         return np.array(read_only(value), dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:
@@ -88,10 +90,9 @@ class Protocols(Box):
         is_array = type(self.value) is np.ndarray and self.level.rank <= 0  # the quickest to tell
         if is_array or _is_ours(sys._getframe(1)) or not self.is_scalar():
             return object.__hash__(self)
-        has_gradient = (self.level.records and self.node) or carries_gradient(self)
-        return (
-            object.__hash__(self) if has_gradient else hash(concrete(self, "a set or a dict key"))
-        )
+        if self.level.rank == 0 and self.node:  # a vertex of a graph, as in micrograd
+            return object.__hash__(self)
+        return hash(numbers(self, "use in a set or as a key", "Use t.item()"))
 
     def __format__(self, spec: str) -> str:
         return format(self._shown(), spec) if spec else str(self)

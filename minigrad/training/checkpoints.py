@@ -63,6 +63,17 @@ def rule_of(optimizer: Optimizer) -> str:
     return type(getattr(optimizer, "optimizer", optimizer)).__name__
 
 
+class _Buffers(Module):
+    """Holds the buffers that some modules have at the moment, by position."""
+
+    def __init__(self, modules: Sequence[Module]) -> None:
+        self.owners = modules
+
+    def _attributes(self) -> Iterator[tuple[str, Any]]:
+        buffers = (buffer for module in self.owners for buffer in module.buffers())
+        return ((str(k), buffer) for k, buffer in enumerate(buffers))
+
+
 class Parts:
     """The things that have a state dict, each by the prefix of its entries.
 
@@ -74,8 +85,8 @@ class Parts:
     ) -> None:
         self.optimizer = optimizer
         self.weights: dict[str, Any] = {"": model}
-        if buffers := [buffer for module in others for buffer in module.buffers()]:
-            self.weights[OURS + "buffers/"] = as_module(dict(enumerate(buffers)))
+        if others:
+            self.weights[OURS + "buffers/"] = _Buffers(others)
         self.all = dict(self.weights)
         if optimizer is not None:
             if not isinstance(optimizer, Optimizer):

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from tqdm import tqdm
 
+from minigrad import random
 from minigrad.nn import Module
 from minigrad.optim import Optimizer
 from minigrad.optim.base import check_batch_size
@@ -21,9 +22,9 @@ from minigrad.training.archive import PathLike, as_path
 from minigrad.training.checkpoints import rule_of
 from minigrad.training.epochs import Epochs
 from minigrad.training.evaluation import PIECE_ROWS, Judge, as_metrics
-from minigrad.training.feeds import Feed, Pair, Stream, Table, validation_feed
+from minigrad.training.feeds import Feed, Stream, Table, validation_feed
 from minigrad.training.history import History
-from minigrad.training.modes import holding_modes, modes_kept, unmarked
+from minigrad.training.modes import holding_modes, training
 from minigrad.training.objective import Objective, classified, rehearse, uses_batch_statistics
 from minigrad.training.resuming import Run
 from minigrad.training.steps import Plan, Stepper
@@ -92,12 +93,13 @@ def fit(
     chunk = chunk_size or _chunk_rows(feed)
 
     with ExitStack() as stack:
-        stack.enter_context(modes_kept(module))
-        if not module.training:  # if it is, a part that was set to `eval()` is meant to stay so
-            module.train()
-        batch = _first_batch(feed, _sample_rows(feed, optimizer, chunk), resumable=bool(path))
+        stack.enter_context(training(module))
+        random_state, batch = random.get_state(), feed.sample(_sample_rows(feed, optimizer, chunk))
         objective = rehearse(model, loss, optimizer, batch)
-        run = Run(module, objective, optimizer, recipe)
+        run = Run(objective, optimizer, recipe, random_state)
+        if isinstance(feed, Stream) and team.broadcast(path and path.exists()):
+            feed.rewind()  # the next epoch has to draw from the random state in the file
+            random.set_state(random_state)
         stack.enter_context(run.kept_in(path, epochs))
 
         sample = feed.sample(min(chunk, PIECE_ROWS)) if chunk and isinstance(feed, Table) else batch
@@ -105,7 +107,7 @@ def fit(
         judge = Judge(objective, optimizer, held_out or feed, bool(held_out), metrics)
         judge.rehearse(batch)
 
-        watched = _names(module, optimizer) if gradient_norms else {}
+        watched = _names(run.model, optimizer) if gradient_norms else {}
         stepwise = schedule if schedule_every == "step" else None
         stepper = Stepper.of(optimizer, _plan(objective, optimizer, stepwise, watched))
         whole = not objective.divisible or uses_batch_statistics(objective)
@@ -174,15 +176,6 @@ def _train(
 def _is_yes(answer: Any) -> bool:
     """A callback such as `lambda history: plot(history)` returns something, and means no harm."""
     return answer is True or (getattr(answer, "dtype", None) == np.bool_ and bool(answer.all()))
-
-
-def _first_batch(feed: Feed, rows: int, resumable: bool) -> Pair:
-    if not resumable or isinstance(feed, Table):
-        return feed.sample(rows)
-    with unmarked():  # the first epoch has to draw from the random state that the file holds
-        batch = feed.sample(rows)
-    feed.rewind()
-    return batch
 
 
 def _names(model: Module, optimizer: Optimizer) -> dict[Tensor, str]:

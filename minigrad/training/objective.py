@@ -14,7 +14,7 @@ from minigrad.core import Array, no_grad
 from minigrad.optim import Optimizer
 from minigrad.tensor import Tensor
 from minigrad.training.feeds import Pair, cut
-from minigrad.training.modes import below, evaluating, noting_modules, unmarked
+from minigrad.training.modes import below, evaluating, modules_used
 
 _REFUSALS = (ValueError, TypeError, IndexError)
 
@@ -63,15 +63,17 @@ def try_out(model: Any, loss: Any, sample: Pair, role: str = "") -> Any:
 
 def rehearse(model: Any, loss: Any, optimizer: Optimizer, sample: Pair) -> Objective:
     """Check on a batch that training can work, and find the modules that take part."""
+
+    def run() -> None:
+        node = try_out(model, loss, sample).node
+        if not node or {w.node for w in optimizer.parameters}.isdisjoint(ancestors(node)):
+            raise ValueError(
+                "the cost depends on none of the optimizer's parameters; was the optimizer made "
+                "for another model, are they all frozen, or is this under no_grad?"
+            )
+
     known = [part for part in (model, loss) if isinstance(part, nn.Module)]
-    with unmarked(), noting_modules(*known) as modules:
-        cost = try_out(model, loss, sample)
-    if not cost.node or {w.node for w in optimizer.parameters}.isdisjoint(ancestors(cost.node)):
-        raise ValueError(
-            "the cost depends on none of the optimizer's parameters; was the optimizer made for "
-            "another model, are they all frozen, or is this under no_grad?"
-        )
-    return Objective(model, loss, tuple(modules))
+    return Objective(model, loss, modules_used(run, *known))
 
 
 def classified(plain: Objective, sample: Pair, shared: bool) -> Objective:

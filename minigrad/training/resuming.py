@@ -26,17 +26,20 @@ class Run:
 
     Args:
         recipe: what must be the same for a saved run to be this run, as plain JSON values.
+        random_state: as it was before the first batch was drawn.
     """
 
     def __init__(
-        self, model: Module, objective: Objective, optimizer: Optimizer, recipe: Values
+        self, objective: Objective, optimizer: Optimizer, recipe: Values, random_state: Arrays
     ) -> None:
+        self.model = model = _main_module(objective, optimizer)
+        self.random_state = random_state
         others = [root for root in objective.modules if root is not model]
         self.team, self.parts = optimizer.team, Parts(model, optimizer, others)
         self.settings = Settings(model, objective, optimizer)
         self.history = History(rule_of(optimizer))
         self.best: dict[str, Arrays] = {}  # the weights of the best epoch, for early stopping
-        self.recipe, self.start = recipe, self.settings.read()
+        self.recipe, self.start = recipe, self.settings.read(modes=False)
 
     def save(self, path: Path) -> None:
         """Write the run down. Every rank has the same, so the first does it."""
@@ -44,7 +47,9 @@ class Run:
             return
         series = _series(self.history)
         arrays = self.parts.entries() | flattened(self.best, BEST)
-        arrays |= flattened({RANDOM: random.get_state()})
+        arrays |= flattened(
+            {RANDOM: random.get_state() if self.history.loss else self.random_state}
+        )
         arrays |= {HISTORY + name: np.array(values, np.float64) for name, values in series.items()}
         run = {"recipe": self.recipe, "start": self.start, "now": self.settings.read()}
         write(path, arrays, self.parts.record() | {"run": run | {"series": list(series)}})
@@ -113,7 +118,8 @@ class Run:
                 for prefix in self.parts.weights
             }
         self.parts.restore(archive)
-        random.set_state(archive.section(RANDOM, random.get_state()))
+        self.random_state = archive.section(RANDOM, self.random_state)
+        random.set_state(self.random_state)
         self.settings.restore(run["now"])
         self.history, self.start = history, self.start | run["start"]
 
@@ -131,6 +137,16 @@ class Run:
         """Give every rank the first one's state, with its buffers such as running statistics."""
         if self.team.size > 1:
             revert(self.parts.all, self.team.broadcast(snapshot(self.parts.all)))
+
+
+def _main_module(objective: Objective, optimizer: Optimizer) -> Module:
+    """The model; for a function, the one module of it that learns, or else an empty one."""
+    if isinstance(objective.model, Module):
+        return objective.model
+    learned = set(optimizer.parameters)
+    found = [m for m in objective.modules if not learned.isdisjoint(m.parameters())]
+    found = [m for m in found if m is not objective.loss]
+    return found[0] if len(found) == 1 else Module()
 
 
 def _series(history: History) -> dict[str, list[float]]:

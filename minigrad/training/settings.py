@@ -37,10 +37,12 @@ class Settings:
     def __init__(self, model: Module, objective: Objective, optimizer: Optimizer) -> None:
         self.model, self.objective, self.optimizer = model, objective, optimizer
 
-    def read(self) -> Values:
-        """All of them, as they are now."""
+    def read(self, modes: bool = True) -> Values:
+        """All of them, as they are now. The `modes` come and go, and make no other run."""
         dials = {
-            name: _plain(getattr(owner, attribute)) for name, owner, attribute in self._dials()
+            name: _plain(getattr(owner, attribute))
+            for name, owner, attribute in self._dials()
+            if modes or attribute != "training"
         }
         return self._of_groups() | self._of_loss() | self._of_parameters() | dials
 
@@ -79,6 +81,7 @@ class Settings:
         declared = getattr(loss := self.objective.loss, "func", loss)
         name = getattr(declared, "__name__", type(declared).__name__)
         options = {f"{key} of the loss": _plain(x) for key, x in options_of(loss).items()}
+        options.pop("training of the loss", None)
         return {"the loss": name if _is_ours(declared) else "your own"} | options
 
     def _of_parameters(self) -> Values:
@@ -94,7 +97,7 @@ def _is_ours(x: Any) -> bool:
 def _dials_of(owner: Any, name: str) -> Iterator[Dial]:
     for attribute, x in vars(owner).items() if _is_ours(owner) else ():
         parts = x if type(x) is tuple else (x,)
-        if all(isinstance(part, int | float | str | np.number) for part in parts):
+        if all(isinstance(part, int | float | str | np.number | None) for part in parts):
             yield f"{attribute} of {name}", owner, attribute
 
 

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from minigrad.autodiff import fit
-from minigrad.core import Array, Box, Primitive, Spec, asarray, concrete
+from minigrad.core import Array, Box, OpaqueError, Primitive, Spec, asarray, concrete, mode
 from minigrad.ops.elementwise import conjugated
 from minigrad.ops.shapes import end_to_end
 from minigrad.tensor import carries_gradient, private
 from minigrad.transforms.boundary import lowered
+from minigrad.transforms.closures import alike, numbers_held, variables
 from minigrad.transforms.trees import Structure, flatten, leaves_like, unflatten
 
 
@@ -36,14 +37,40 @@ class Custom(Primitive):
         self.others = [None if is_array else x for x, is_array in zip(leaves, self.is_array)]
         self.out_tree: Structure = None
         self.outputs: list[Spec] = []
+        self.bound: list[Any] | None = None  # the outer variables of `forward`, when it first ran
+        self.stashes = False  # it leaves numbers for `backward` to find, as with PyTorch's `ctx`
 
     def _arguments(self, arrays: Sequence[Array]) -> Any:
         rest = map(private, arrays)
         leaves = [next(rest) if is_array else x for x, is_array in zip(self.others, self.is_array)]
         return unflatten(self.in_tree, leaves)
 
+    def _run(self, arrays: Sequence[Array]) -> Any:
+        """`jit` and `vmap` run this again, which must mean what the first time did."""
+        if self.bound is not None and not alike(self.bound, variables(self.forward.func)):
+            raise RuntimeError(
+                f"a variable that {self.name} uses has changed since the call; make it an argument"
+            )
+        if self.bound is None:
+            held = list(numbers_held(self.backward.func))
+        elif self.stashes:
+            raise OpaqueError(self._about_the_stash())
+        result = self.forward(*self._arguments(arrays))
+        if self.bound is None:
+            self.stashes = not alike(held, list(numbers_held(self.backward.func)))
+        if self.stashes and (trace := mode.get().trace):
+            trace.abandon(f"numbers that {self.name} leaves for its gradient function")
+        self.bound = variables(self.forward.func)
+        return result
+
+    def _about_the_stash(self) -> str:
+        return (
+            f"{self.name} leaves numbers for its gradient function to find, which cannot be "
+            "batched or differentiated; return them as further results, or compute them again"
+        )
+
     def _value(self, *arrays: Array) -> Array:
-        outputs, self.out_tree = flatten(self.forward(*self._arguments(arrays)))
+        outputs, self.out_tree = flatten(self._run(arrays))
         if any(map(carries_gradient, outputs)):
             raise TypeError(
                 f"{self.name} uses a tensor that is not among its positional arguments, so its "
@@ -62,6 +89,8 @@ class Custom(Primitive):
         return unflatten(self.out_tree, pieces)
 
     def _gradients(self, g: Array, out: Array, *arrays: Array) -> list[Array]:
+        if self.stashes and any(isinstance(x, Box) and x.level.rank >= 0 for x in arrays):
+            raise OpaqueError(self._about_the_stash())
         args = self._arguments(arrays)
         # Users see complex gradients as `grad` gives them: the conjugates of the plain transposes.
         found = self.backward(self.unpack(private(conjugated(g))), self.unpack(private(out)), *args)

@@ -27,6 +27,7 @@ from minigrad.core import (
 )
 from minigrad.tensor import Reverse, private, wrap
 from minigrad.transforms.boundary import peel
+from minigrad.transforms.custom import Custom
 from minigrad.transforms.trees import flatten, unflatten
 
 
@@ -72,7 +73,7 @@ class Recorder:
         self.results: dict[Node | None, Array] = {}
 
     def forward(self, op: Primitive, args: Sequence[Array], out: Array, node: Node | None) -> None:
-        if node is not None:
+        if node is not None and not isinstance(op, Custom):  # a user's code may draw or count
             self.results[node] = innermost(out)
             self.args[node] = [
                 kept if type(kept) is not Spec else x if parent else private(x)

@@ -119,6 +119,30 @@ def test_python_floats_enter_a_transform_as_they_do_uncompiled(f, transform):
         assert repr(compiled(x)) == repr(transform(f)(x))
 
 
+def test_a_view_is_returned_as_its_base_has_become():
+    @mg.jit
+    def leapfrog(state):
+        state = state.copy()
+        q, p = state[:1], state[1:]
+        p -= q / 2
+        q += p
+        return q, p
+
+    assert np.hstack(replayed(leapfrog, np.ones(2))).tolist() == [1.5, 0.5]
+
+
+def test_asarray_gives_the_array_itself():
+    def f(x):
+        y = x * 1
+        alias = np.asarray(y)
+        y *= 2
+        alias += 1
+        return alias
+
+    with pytest.warns(UserWarning, match="converting to a NumPy array"):
+        assert mg.jit(f)(np.ones(1)) == 3
+
+
 def test_two_threads_at_once():
     f, wrong = mg.jit(lambda x: np.tanh(x @ x).sum(0)), []
 

@@ -77,6 +77,12 @@ def with_two_optimizers(net, wrap):
         nn.cross_entropy(net(x), y).backward()
         first.step()
         second.step()
+    second.batch_size = 4  # and now each has a batch of its own
+    batches = [next(optimizer.batches(X, LABELS)) for optimizer in (first, second)]
+    for optimizer, (x, y) in zip((first, second), batches):
+        net.zero_grad()
+        nn.cross_entropy(net(x), y).backward()
+        optimizer.step()
     return flat(net)
 
 
@@ -140,7 +146,9 @@ def agree(folder):
     refuses(lambda: mg.fit(net, root, shared, X, LABELS), "denominator")
     weighted, rare = nn.CrossEntropyLoss([1.0, 1.0, 30.0]), np.where(np.arange(11) == 3, 2, 0)
     refuses(lambda: mg.fit(net, lambda a, y: weighted(a, y), shared, X, rare), "denominator")
-    refuses(lambda: [shared.weigh(1), shared.weight(), shared.step(weight=2)], "before clipping")
+    refuses(
+        lambda: [next(shared.batches(X)), shared.weight(), shared.step(weight=2)], "before clipping"
+    )
 
 
 def with_other_rows(folder, form):

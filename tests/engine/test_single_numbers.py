@@ -116,3 +116,20 @@ def test_an_embedding_of_one_number_is_no_view():
     vector = mg.nn.embedding(np.argmax(table[0]), table)
     vector *= 2
     close(table.data, A)
+
+
+def test_a_label_among_differentiated_data_is_no_key():
+    with pytest.raises(TypeError, match="item"):
+        mg.grad(lambda data: data.sum() / len(set(data[:, 0])))(A)
+
+
+def test_a_compiled_function_tells_a_scalar_from_an_array():
+    def f(x, i):
+        y = x * 1
+        row = y[i]
+        row += 1
+        return y
+
+    fast, x = mg.jit(f), mg.zeros((2, 1))
+    for i in np.array(0), np.int64(0), mg.Tensor([0])[0], mg.Tensor(0):
+        assert fast(x, i).tolist() == f(x, i).tolist()

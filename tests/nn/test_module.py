@@ -218,7 +218,23 @@ def test_an_assignment_drops_nothing_from_the_state():
     net = nn.BatchNorm1d(2)
     net.bias.requires_grad = False
     net.running_mean, net.bias = X.mean(0), np.ones(2)
-    with pytest.raises(TypeError, match="neither learned nor saved"):
+    with pytest.raises(TypeError, match="would not be learned"):
         net.weight = net.weight * 0.5
     assert net.state_dict()["running_mean"].tolist() == [2, 3]
     assert [p.tolist() for p in net.parameters()] == [[1, 1], [1, 1]]
+
+
+def test_a_numbered_layer_is_replaced_by_its_name():
+    net = nn.Sequential(nn.Linear(2, 2), nn.ReLU(), nn.Linear(2, 1))
+    setattr(net, "1", nn.Tanh())
+    delattr(net, "2")
+    assert [type(layer) for layer in net] == [nn.Linear, nn.Tanh]
+
+
+def test_a_hidden_state_may_be_a_parameter_a_result_or_an_array_in_turn():
+    cell = nn.Module()
+    cell.h = cell.start = nn.Parameter(np.ones(2))
+    cell.h = cell.h * 2
+    cell.h = cell.h.detach()
+    cell.h = np.zeros(2)
+    assert list(cell.state_dict()) == ["start"]

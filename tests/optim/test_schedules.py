@@ -86,6 +86,14 @@ def test_a_second_lambda_starts_from_the_first_rate():
     assert lr.LambdaLR(sgd, [lambda t: 1, lambda t: 0.5]).get_last_lr() == [8, 2]
 
 
+def test_a_later_schedule_starts_from_an_assigned_rate():
+    sgd = two_groups()[0]
+    lr.StepLR(sgd, 2)
+    sgd.lr = 2
+    lr.LinearLR(sgd, 0, total_iters=2).step()
+    assert sgd.lr == 1
+
+
 def test_a_group_that_is_added_follows_the_schedule():
     sgd = two_groups()[0]
     schedule = lr.ExponentialLR(sgd, 0.5)

@@ -69,3 +69,53 @@ def test_a_callback_that_evaluates_thaws_nothing():
     fit(net, nn.cross_entropy, sgd(net), X, LABELS, 3, callback=lambda _: net.eval())
     assert_equal(net[1].running_mean.numpy(), before[0])
     assert net[2].training and (net[0].weight.numpy() != before[1]).any()
+
+
+class Centred(nn.Module):
+    """It replaces its buffer, where batch norm changes its own."""
+
+    def __init__(self):
+        self.register_buffer("steps", 0.0)
+
+    def forward(self, a, y):
+        if self.training:
+            self.steps = self.steps + 1
+        return nn.cross_entropy(a, y)
+
+
+@pytest.mark.filterwarnings("ignore::minigrad.compiler.JitWarning")
+def test_a_buffer_that_is_replaced_counts_only_real_steps(tmp_path):
+    for epochs in 1, 2:
+        net, loss = network(), Centred()
+        fit(net, loss, sgd(net), X, LABELS, epochs, checkpoint=tmp_path / "run")
+        assert loss.steps == 4 * epochs
+
+
+def test_a_models_own_train_is_called():
+    class Tuned(nn.Sequential):
+        def train(self, mode=True):
+            super().train(mode)
+            self[1].eval()
+            return self
+
+    net = Tuned(*network())
+    fit(net, nn.cross_entropy, sgd(net), X, LABELS)
+    assert net[1].num_batches_tracked == 0
+
+
+def test_modules_made_on_the_fly_cause_no_new_compilation():
+    net = network()
+    optimizer = sgd(net)
+    parts = lambda x: net[2:](net[:2](x)), lambda a, y: nn.CrossEntropyLoss()(a, y), optimizer
+    steppers = {fit(*parts, X, LABELS) and optimizer.stepper for _ in range(2)}
+    assert len(steppers) == 1 and net[1].num_batches_tracked == 8
+
+
+def test_a_functions_run_can_be_loaded_evaluated_and_extended(tmp_path):
+    net, other, path = network(), network(), tmp_path / "run"
+    parts = lambda x: net(x), nn.cross_entropy, sgd(net), X, LABELS
+    fit(*parts, checkpoint=path)
+    mg.load(path, other)
+    assert_equal(other.state_dict(), net.eval().state_dict())
+    fit(*parts, 2, checkpoint=path)
+    assert net[1].num_batches_tracked == 8

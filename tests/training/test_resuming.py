@@ -83,6 +83,14 @@ def test_with_a_loader_that_shuffles(tmp_path):
     assert_equal(run(tmp_path / "run", 4), run(None, 4))
 
 
+def test_a_checkpoint_costs_a_loader_no_batch(tmp_path):
+    batches, net = iter([(X, LABELS)] * 2), nn.Linear(5, 3)
+    loader = type("Loader", (), {"__iter__": lambda _: iter([next(batches)])})()
+    sgd = optim.SGD(net.parameters(), 0.1)
+    history = mg.fit(net, nn.cross_entropy, sgd, loader, epochs=2, checkpoint=tmp_path / "run")
+    assert len(history.loss) == 2
+
+
 def test_another_run_is_neither_resumed_nor_overwritten(tmp_path):
     path = tmp_path / "run"
     Job().fit(path, 2)

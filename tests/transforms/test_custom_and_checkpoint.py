@@ -180,3 +180,36 @@ def test_checkpoints_save_memory():
             tracemalloc.stop()
 
     assert peak(mg.checkpoint(ten_layers)) < peak(ten_layers) / 3
+
+
+def sine_with_a_stash(x):
+    stash = {}
+
+    def forward(a):
+        stash["cos"] = np.cos(a)
+        return np.sin(a)
+
+    return mg.custom_vjp(forward, lambda g, out, a: g * stash["cos"])(x)
+
+
+@pytest.mark.filterwarnings("ignore::minigrad.compiler.JitWarning")
+def test_what_forward_leaves_for_backward_is_never_stale():
+    slope = mg.grad(sine_with_a_stash)
+    fast = mg.jit(slope)
+    for x in np.array([0.3, 1.2, 2.0]):
+        assert slope(x) == fast(x) == np.cos(x)
+    for transform in mg.vmap, mg.jacobian:
+        with pytest.raises(TypeError, match="further results"):
+            transform(mg.grad(lambda x: sine_with_a_stash(x).sum()))(np.arange(2.0))
+
+
+@pytest.mark.filterwarnings("ignore::minigrad.compiler.JitWarning")
+@pytest.mark.parametrize("wrap", [mg.jit, mg.checkpoint])
+def test_forward_means_what_it_did_at_its_call(wrap):
+    def f(x):
+        for k in 2.0, 3.0:
+            x = mg.custom_vjp(lambda a: a * k, lambda g, out, a, k=k: g * k)(x)  # noqa: B023
+        return x**2
+
+    both = mg.value_and_grad(wrap(f))
+    assert [both(np.array(1.0)) for _ in range(3)] == [(36, 72)] * 3
