@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -53,6 +53,8 @@ class _Subject:
         self.random = random.get_state()
         self.returns = self.passes_on = False  # anything at all; something of its inputs
         self.checked: dict[str, Any] = {}
+        modules: list[Any] = [x for x in (f, *self.leaves) if hasattr(x, "named_buffers")]
+        self.buffers = [t for module in modules for t in module.buffers()]
         for k, x in enumerate(self.leaves):
             if hasattr(x, "named_parameters"):
                 learned = ((path, w) for path, w in x.named_parameters() if w.requires_grad)
@@ -64,7 +66,9 @@ class _Subject:
         given = dict(zip(self.checked, values))
         leaves = [given.get(f"input {k}", x) for k, x in enumerate(self.leaves)]
         random.set_state(self.random)
-        with _lent(zip(self.checked.values(), values)):
+        pairs = zip(self.checked.values(), values)
+        lent = {w: new for w, new in pairs if isinstance(w, Tensor) and w.is_parameter}
+        with _lent(lent | {t: t.snapshot() for t in self.buffers}):
             out = flatten(self.f(*unflatten(self.tree, leaves)))[0]
             out = [y.snapshot() if isinstance(y, Box) else asarray(y) for y in out]
         self.returns |= bool(out)
@@ -73,9 +77,8 @@ class _Subject:
 
 
 @contextmanager
-def _lent(pairs: Iterable[tuple[Any, Tensor]]) -> Iterator[None]:
-    """A block in which parameters are other tensors, for an `f` that finds them in its model."""
-    lent = {w: new for w, new in pairs if isinstance(w, Tensor) and w.is_parameter}
+def _lent(lent: dict[Tensor, Tensor]) -> Iterator[None]:
+    """A block in which a model's tensors are others, for an `f` that finds them by itself."""
     before = {w: w.snapshot() for w in lent}
     try:
         for w, new in lent.items():

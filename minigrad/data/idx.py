@@ -14,7 +14,7 @@ import re
 import struct
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -115,9 +115,11 @@ def listing(folder: Path) -> Listing:
     return found
 
 
-def _beginning(path: Path) -> bytes:
-    with _unpacked(path) as stream:
+def _beginning(path: Path, spare: bool = False) -> bytes:
+    """A `spare` copy that is damaged does no harm."""
+    with suppress(*[DataError] * spare), _unpacked(path) as stream:
         return stream.read(2**16)
+    return b""
 
 
 def _choose(folder: Path, files: Listing, part: str, kind: str) -> Path:
@@ -127,7 +129,7 @@ def _choose(folder: Path, files: Listing, part: str, kind: str) -> Path:
         raise DataError(f"{folder / usual} is missing, with or without .gz")
     first, *others = files[part, kind]
     for other in others:
-        if _beginning(first) != _beginning(other):
+        if not _beginning(first).startswith(_beginning(other, spare=True)):
             raise DataError(f"{first} and {other} both hold {part} {kind}; give a folder with one")
     return first
 

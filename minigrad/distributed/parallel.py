@@ -34,8 +34,10 @@ class DataParallel(Optimizer):
                 "write DataParallel(optim.SGD(model.parameters(), ...))"
             )
         own = {
-            "share": Tensor(1.0),  # of the batch in hand
-            "pending": Tensor(False),  # it drew that batch itself, and has yet to step on it
+            "share": Tensor(1.0),  # of the batches since the last step
+            "latest": Tensor(1.0),  # the share of the last of them
+            "drawn": Tensor(False),  # that came from this optimizer, and not from another
+            "pending": Tensor(False),  # it has yet to be stepped on
             "stated": Tensor(np.nan),  # what `weigh` has put in place of the share, for one step
             "consulted": Tensor(False),  # clipping has relied on the share
         }
@@ -84,28 +86,29 @@ class DataParallel(Optimizer):
         return super().blocks(arrays)
 
     def _batches(self, blocks: Iterable[Block]) -> Iterator[Any]:
-        last = None
+        served: set[DataParallel] = set()
         _drawing.append(self)
         try:
             for block in blocks:
                 for batch in block.batches():
-                    # After unlike batches with no step between them, no one share is right.
-                    last = (
-                        np.nan if last not in (None, block.share) and self.pending else block.share
-                    )
-                    for other in filter(None, [ref() for ref in POOLED_BY]):
-                        if other not in _drawing and not other.pending:  # it has none of its own
-                            other._take(block.share)
-                    self._take(last)
-                    self.pending.assign(np.array(True))
+                    for optimizer in filter(None, [ref() for ref in POOLED_BY]):
+                        if optimizer is self or not optimizer._has_own_batch():
+                            optimizer._take(block.share, optimizer is self, optimizer in served)
+                            served.add(optimizer)
                     yield batch
         finally:
             _drawing.remove(self)
 
-    def _take(self, share: float) -> None:
-        self.share.assign(np.array(share))
-        self.stated.assign(np.array(np.nan))
-        self.consulted.assign(np.array(False))
+    def _has_own_batch(self) -> bool:
+        return self in _drawing or bool(self.pending and self.drawn)
+
+    def _take(self, share: float, drawn: bool, again: bool) -> None:
+        """After unlike batches with no step between them, no one share is right: it is NaN."""
+        adds_up = again and self.pending and (drawn or gradients_of(self.parameters))
+        self.share.assign(np.array(np.nan if adds_up and self.share.item() != share else share))
+        news = {"latest": share, "pending": True, "drawn": drawn}
+        for name, value in (news | {"stated": np.nan, "consulted": False}).items():
+            vars(self)[name].assign(np.array(value))
 
     def weigh(self, weight: Array) -> None:
         """Say, for the next step, what this rank's cost is a mean over, if not its rows."""
@@ -149,6 +152,10 @@ class DataParallel(Optimizer):
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         self.optimizer.zero_grad(set_to_none)
+        # Its own batches may have been listed in advance, so the latest need not be in hand.
+        self.share.assign(
+            np.where(detached(self.drawn), detached(self.share), detached(self.latest))
+        )
         self.consulted.assign(np.array(False))
 
     def pool(self, cost: Array = 0.0, weight: Array = None) -> Pooled:

@@ -33,7 +33,7 @@ class Module:
     """
 
     training = True
-    _buffers: frozenset[str] = frozenset()  # those that were registered
+    _buffers: frozenset[str] = frozenset()  # registered, or plain tensors from the start
     _unsaved: frozenset[str] = frozenset()
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
@@ -57,6 +57,8 @@ class Module:
     def __setattr__(self, name: str, new: Any) -> None:
         if isinstance(old := vars(self).get(name), Tensor) and isinstance(new, _NUMBERS):
             new = self._successor(name, old, new)
+        elif isinstance(new, Tensor) and new.node is None and name not in vars(self):
+            self._buffers |= {name}
         object.__setattr__(self, name, new)
 
     def _successor(self, name: str, old: Tensor, new: Any) -> Any:

@@ -35,6 +35,11 @@ class Custom(Primitive):
         leaves, self.in_tree = flatten(args)
         self.is_array = [isinstance(x, Box | np.ndarray) for x in leaves]
         self.others = [None if is_array else x for x, is_array in zip(leaves, self.is_array)]
+        boxes = [x for x in leaves if isinstance(x, Box)]
+        # Then `forward` and `backward` run once each, on plain arrays, and need no watching.
+        self.is_plain = not mode.get().trace and all(
+            x.level.records and not isinstance(x.value, Box) for x in boxes
+        )
         self.out_tree: Structure = None
         self.outputs: list[Spec] = []
         self.bound: list[Any] | None = None  # the outer variables of `forward`, when it first ran
@@ -47,21 +52,24 @@ class Custom(Primitive):
 
     def _run(self, arrays: Sequence[Array]) -> Any:
         """`jit` and `vmap` run this again, which must mean what the first time did."""
+        if self.is_plain:
+            return self.forward(*self._arguments(arrays))
+        if self.stashes:
+            raise OpaqueError(self._about_the_stash())
         if self.bound is not None and not alike(self.bound, variables(self.forward.func)):
             raise RuntimeError(
                 f"a variable that {self.name} uses has changed since the call; make it an argument"
             )
-        if self.bound is None:
-            held = list(numbers_held(self.backward.func))
-        elif self.stashes:
-            raise OpaqueError(self._about_the_stash())
+        held = self._held() if self.bound is None else None
         result = self.forward(*self._arguments(arrays))
-        if self.bound is None:
-            self.stashes = not alike(held, list(numbers_held(self.backward.func)))
+        self.stashes = held is not None and not alike(held, self._held())
         if self.stashes and (trace := mode.get().trace):
             trace.abandon(f"numbers that {self.name} leaves for its gradient function")
         self.bound = variables(self.forward.func)
         return result
+
+    def _held(self) -> list[Any]:
+        return numbers_held(self.backward.func, *self.others, *self.backward.keywords.values())
 
     def _about_the_stash(self) -> str:
         return (

@@ -52,6 +52,7 @@ def test_usual_names_with_any_packing(tmp_path, spelling, layers):
 
 def test_packed_copies_and_resource_forks_do_not_confuse(tmp_path):
     write(write(tmp_path), "{}.gz".format, layers=1)
+    (tmp_path / f"{TEST_IMAGES}.gz").write_bytes(b"\x1f\x8b")  # a download that broke off
     (tmp_path / f"._{TRAIN_IMAGES}").write_bytes(b"\0\5\26\7")
     assert_read_back(data.load(str(tmp_path)))
 

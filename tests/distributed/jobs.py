@@ -142,6 +142,12 @@ def agree(folder):
     net = network(0)
     shared = DataParallel(adam(net.parameters()))
     refuses(lambda: list(shared.batches(X)) and shared.step(), "step(weight=")
+    follower = DataParallel(gd(net.parameters()))
+    for x, y in shared.batches(X, LABELS):
+        nn.cross_entropy(net(x), y).backward()
+    refuses(follower.step, "step(weight=")
+    follower.zero_grad()
+    follower.step()
     root = lambda a, y: np.sqrt(nn.cross_entropy(a, y))  # noqa: E731
     refuses(lambda: mg.fit(net, root, shared, X, LABELS), "denominator")
     weighted, rare = nn.CrossEntropyLoss([1.0, 1.0, 30.0]), np.where(np.arange(11) == 3, 2, 0)

@@ -220,7 +220,9 @@ def test_an_assignment_drops_nothing_from_the_state():
     net.running_mean, net.bias = X.mean(0), np.ones(2)
     with pytest.raises(TypeError, match="would not be learned"):
         net.weight = net.weight * 0.5
-    assert net.state_dict()["running_mean"].tolist() == [2, 3]
+    net.scale = mg.ones(2, np.float32)
+    net.scale = X[1]
+    assert net.state_dict()["running_mean"].tolist() == net.state_dict()["scale"].tolist() == [2, 3]
     assert [p.tolist() for p in net.parameters()] == [[1, 1], [1, 1]]
 
 

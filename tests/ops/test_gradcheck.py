@@ -122,6 +122,11 @@ def test_layers_are_checked(seed, sine, is_wrong):
     assert all(w.is_parameter and w.dtype == np.float32 for w in net.parameters())
 
 
+def test_a_modules_running_statistics_are_left_alone():
+    mg.gradcheck(norm := nn.BatchNorm1d(3).double(), X)
+    assert norm.num_batches_tracked == 0
+
+
 def test_saturated_functions_and_infinite_masks_pass():
     mg.gradcheck(np.tanh, 10.0, order=2)
     mg.gradcheck(mg.sigmoid, 15.0, order=2)

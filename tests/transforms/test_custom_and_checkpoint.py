@@ -1,6 +1,7 @@
 """The transforms that change how a gradient is found: custom_vjp and checkpoint."""
 
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -192,15 +193,37 @@ def sine_with_a_stash(x):
     return mg.custom_vjp(forward, lambda g, out, a: g * stash["cos"])(x)
 
 
+def sine_with_a_context(x):
+    def forward(ctx, a):
+        ctx.cos = np.cos(a)
+        return np.sin(a)
+
+    return mg.custom_vjp(forward, lambda g, out, ctx, a: (None, g * ctx.cos))(SimpleNamespace(), x)
+
+
+def test_a_record_that_backward_never_reads_is_no_stash():
+    class Solver:
+        def forward(self, a):
+            self.residual = float(np.abs(a).max())
+            return np.sin(a)
+
+        def backward(self, g, out, a):
+            return g * np.cos(a)
+
+    solver = Solver()
+    mg.gradcheck(mg.custom_vjp(solver.forward, solver.backward), 0.5, order=2)
+
+
 @pytest.mark.filterwarnings("ignore::minigrad.compiler.JitWarning")
-def test_what_forward_leaves_for_backward_is_never_stale():
-    slope = mg.grad(sine_with_a_stash)
+@pytest.mark.parametrize("sine", [sine_with_a_stash, sine_with_a_context])
+def test_what_forward_leaves_for_backward_is_never_stale(sine):
+    slope = mg.grad(sine)
     fast = mg.jit(slope)
     for x in np.array([0.3, 1.2, 2.0]):
         assert slope(x) == fast(x) == np.cos(x)
     for transform in mg.vmap, mg.jacobian:
         with pytest.raises(TypeError, match="further results"):
-            transform(mg.grad(lambda x: sine_with_a_stash(x).sum()))(np.arange(2.0))
+            transform(mg.grad(lambda x: sine(x).sum()))(np.arange(2.0))
 
 
 @pytest.mark.filterwarnings("ignore::minigrad.compiler.JitWarning")

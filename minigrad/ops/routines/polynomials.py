@@ -107,7 +107,9 @@ def roots(p: Array) -> Array:
     if len(p) < 2:
         return np.zeros(0)
     companion = np.vstack([-p[1:] / p[0], np.eye(len(p) - 2, len(p) - 1, dtype=p.dtype)])
-    return np.linalg.eigvals(companion)
+    z = np.linalg.eigvals(companion)  # which a newer NumPy always gives as complex numbers
+    is_real = z.dtype.kind != p.dtype.kind and holds(np.all(np.imag(z) == 0))
+    return np.real(z) if is_real else z
 
 
 @routine()
