@@ -111,9 +111,9 @@ def modules_used(run: Callable[[], None], *known: Module) -> tuple[Module, ...]:
             stack.enter_context(unmarked(module))
 
     def hook(frame: FrameType, event: str, _: Any) -> None:
-        code = frame.f_code
-        runs = code.co_name == "forward" or (is_users(frame) and code.co_name != "__init__")
-        if event == "call" and runs and code.co_argcount:
+        if event != "call" or not (code := frame.f_code).co_argcount:
+            return
+        if code.co_name == "forward" or (is_users(frame) and code.co_name != "__init__"):
             first = frame.f_locals.get(code.co_varnames[0])
             if isinstance(first, Module):
                 note(first)

@@ -39,7 +39,7 @@ class Run:
         self.settings = Settings(model, objective, optimizer)
         self.history = History(rule_of(optimizer))
         self.best: dict[str, Arrays] = {}  # the weights of the best epoch, for early stopping
-        self.recipe, self.start = recipe, self.settings.read(modes=False)
+        self.recipe = recipe
 
     def save(self, path: Path) -> None:
         """Write the run down. Every rank has the same, so the first does it."""
@@ -74,6 +74,7 @@ class Run:
 
     def _resume(self, path: Path, epochs: int) -> None:
         """Take up the run in a file, if there is one. Only the first rank need see it."""
+        self.start = self.settings.read(modes=False)
         if self.team.rank == 0 and path.exists():
             with Archive(path) as archive, self.parts.undone_on_error() as shapes:
                 try:
