@@ -73,6 +73,8 @@ class Settings:
         schedules = self.optimizer.schedules
         for k, group in enumerate(self.optimizer.param_groups):
             numbers = {"lr": schedules[0].state["base"].item(k) if schedules else group["lr"]}
+            if schedules and not any(schedule.last_epoch for schedule in schedules):
+                numbers["the first lr"] = group["lr"]  # which may have been assigned since
             numbers |= {key: x.tolist() for key, x in group.numbers().items()}
             values |= {f"{key} of group {k}" if k else key: x for key, x in numbers.items()}
         return values

@@ -138,6 +138,9 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
         recorder = Recorder(mode.get().watcher)
         with switch_mode(watcher=recorder):
             outputs, tree = flatten(f(*args, **kwargs))
-        return unflatten(tree, map(recorder.condense, outputs))
+        # A view of an argument has cost no memory, and must stay tied to that argument.
+        given = {id(getattr(x, "root", x)) for x in flatten((args, kwargs))[0]}
+        kept = [y if id(getattr(y, "root", y)) in given else recorder.condense(y) for y in outputs]
+        return unflatten(tree, kept)
 
     return forgetful

@@ -116,6 +116,10 @@ def longer(job):
     job.schedule.T_max = 80
 
 
+def slower(job):
+    job.adam.lr = 0.001
+
+
 def frozen(job):
     job.net[0].requires_grad_(False)
 
@@ -139,6 +143,7 @@ def smoothed(job):
     ("change", "message"),
     [
         (longer, "T_max of schedule 0 was 40, and is now 80"),
+        (slower, "the first lr was 0.05, and is now 0.001"),
         (frozen, "requires_grad of parameter 0 was True"),
         (noisier, "p of Dropout 2 was 0.3"),
         (reordered, "parameter 1 was 0.bias"),

@@ -236,3 +236,13 @@ def test_forward_means_what_it_did_at_its_call(wrap):
 
     both = mg.value_and_grad(wrap(f))
     assert [both(np.array(1.0)) for _ in range(3)] == [(36, 72)] * 3
+
+
+def test_a_checkpoint_returns_a_view_as_a_view():
+    def f(x):
+        y = x * 1
+        row = mg.checkpoint(lambda a: a[0])(y)
+        row *= 0
+        return y.sum()
+
+    assert mg.grad(f)(np.ones((2, 1))).tolist() == [[0], [1]]
