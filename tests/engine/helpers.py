@@ -8,6 +8,10 @@ import pytest
 import minigrad as mg
 
 
+def leaf(data=(1.0, 2.0)):
+    return mg.Tensor(data, requires_grad=True)
+
+
 def eager(f):
     return f
 
