@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core import Array, concrete, switch_mode
+from minigrad.core import Array, Watcher, concrete, switch_mode
 from minigrad.tensor import Tensor
 from minigrad.transforms import vjp
 
@@ -63,7 +63,7 @@ def _entry(position: int, like: Sequence[Array], names: Sequence[str]) -> str:
     return ("the imaginary part of " if x.imag.any() else "") + name + index
 
 
-class _Path:
+class _Path(Watcher):
     """Watches the operations on a gradient's way: how many, and the coarsest floats among them."""
 
     length, eps = 0, EPSILON
@@ -72,8 +72,6 @@ class _Path:
         if node:
             self.length += 1
             self.eps = max(self.eps, float(np.finfo(out.dtype).eps))
-
-    def backward(self, *_: Any) -> None: ...
 
 
 class Comparison:
@@ -86,7 +84,8 @@ class Comparison:
         self.finite = np.isfinite(self.y)
         if self.y.size and not self.finite.any():
             raise ValueError("the function is nowhere finite at these inputs; check it elsewhere")
-        if not np.array_equal(self._values(self.x), self._values(self.x), equal_nan=True):
+        here = self._values(self.x)
+        if not np.array_equal(here, self._values(self.x), equal_nan=True):
             raise ValueError(
                 "two calls at the same inputs give different results; draw from mg.random, or "
                 "seed your generator inside the function"
@@ -99,7 +98,7 @@ class Comparison:
         self.path = _Path()
         with switch_mode(watcher=self.path):
             vjp(f, *point)
-        self.noise = self._noise()
+        self.noise = self._noise(here)
         # Where the true derivative is 0, both sides are left with the rounding of larger ones.
         sizes = np.append(self.claimed, self.y if self.y.any() else self._nearby())
         self.dust = 1e-12 * np.max(abs(sizes), where=np.isfinite(sizes), initial=0)
@@ -115,9 +114,8 @@ class Comparison:
         except (ValueError, ArithmeticError):  # that left the function's domain
             return 0
 
-    def _noise(self) -> Array:
+    def _noise(self, y: Array) -> Array:
         """How far rounding moves each row, found by shaking the last bits of the inputs."""
-        y = self._values(self.x)
         moved = self._shaken(y, 4 * self.path.eps, 3)
         # After a cancellation, as in 1 − tanh², a result stays put and then jumps by a whole ulp.
         for size in np.logspace(-14, -4, 11):

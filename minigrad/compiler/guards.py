@@ -193,8 +193,8 @@ class Guards:
 
     def _array(self, x: np.ndarray[Any, Any], origin: Origin) -> None:
         """Plain NumPy may have computed anything from it, unseen, so its contents must hold."""
-        copy = shared_copy(x, "F" if x.flags.fnc else "C")
-        self._test(self.script.call(same_bits, x, copy), origin)
+        kept = shared_copy(x, "F" if x.flags.fnc else "C")
+        self._test(self.script.call(same_bits, x, kept), origin)
         for item in x.flat if x.dtype == object else ():
             self._reach(item, origin)
         self._reach(getattr(x, "_mask", None), origin)

@@ -128,11 +128,11 @@ class Steps:
         self.in_place.update(homes)
         self.private.update(kept)
 
-        # The stretch returns the number of the first array that it cannot take, to be mended here.
         for i, x in enumerate(inputs):
             if not x.shape and i not in donors and self.names[x].endswith(".value"):
                 cell = self.names[x]  # mended where it lies, a tensor's scalar would turn array
                 script.add(f"{self._local(x)} = {cell}")
+        # The stretch returns the number of the first array that it cannot take, to be mended here.
         mends = [
             f"{self.names[x]} = {name(owned if i in donors else plain)}({self.names[x]}, {name(x)})"
             for i, x in enumerate(inputs)

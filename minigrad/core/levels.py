@@ -133,8 +133,8 @@ class Tracer(Protocol):
         """Something happened that cannot be replayed."""
 
 
-class Watcher(Protocol):
-    """An observer of each operation, in both directions."""
+class Watcher:
+    """An observer of each operation, in both directions. This one does nothing."""
 
     def forward(self, op: Any, args: Sequence[Array], out: Array, node: Any) -> None:
         """An operation gave `out`; `node` is its record, or None."""

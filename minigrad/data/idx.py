@@ -14,7 +14,7 @@ import re
 import struct
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -115,11 +115,9 @@ def listing(folder: Path) -> Listing:
     return found
 
 
-def _beginning(path: Path, spare: bool = False) -> bytes:
-    """A `spare` copy that is damaged does no harm."""
-    with suppress(*[DataError] * spare), _unpacked(path) as stream:
+def _beginning(path: Path) -> bytes:
+    with _unpacked(path) as stream:
         return stream.read(2**16)
-    return b""
 
 
 def _choose(folder: Path, files: Listing, part: str, kind: str) -> Path:
@@ -128,8 +126,13 @@ def _choose(folder: Path, files: Listing, part: str, kind: str) -> Path:
         usual = f"{part.replace('test', 't10k')}-{kind}-idx{AXES[kind]}-ubyte"
         raise DataError(f"{folder / usual} is missing, with or without .gz")
     first, *others = files[part, kind]
+    beginning = _beginning(first) if others else b""
     for other in others:
-        if not _beginning(first).startswith(_beginning(other, spare=True)):
+        try:
+            is_copy = beginning.startswith(_beginning(other))
+        except DataError:  # a spare copy that is damaged does no harm
+            continue
+        if not is_copy:
             raise DataError(f"{first} and {other} both hold {part} {kind}; give a folder with one")
     return first
 

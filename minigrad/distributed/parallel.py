@@ -106,9 +106,15 @@ class DataParallel(Optimizer):
         """After unlike batches with no step between them, no one share is right: it is NaN."""
         adds_up = again and self.pending and (drawn or gradients_of(self.parameters))
         self.share.assign(np.array(np.nan if adds_up and self.share.item() != share else share))
-        news = {"latest": share, "pending": True, "drawn": drawn}
-        for name, value in (news | {"stated": np.nan, "consulted": False}).items():
-            vars(self)[name].assign(np.array(value))
+        self.latest.assign(np.array(share))
+        self.drawn.assign(np.array(drawn))
+        self._start_afresh(pending=True)
+
+    def _start_afresh(self, pending: bool) -> None:
+        """A new batch, or a step, ends what was said or assumed of the last one's weight."""
+        self.pending.assign(np.array(pending))
+        self.stated.assign(np.array(np.nan))
+        self.consulted.assign(np.array(False))
 
     def weigh(self, weight: Array) -> None:
         """Say, for the next step, what this rank's cost is a mean over, if not its rows."""
@@ -146,9 +152,7 @@ class DataParallel(Optimizer):
         if weight is not None:
             self.weigh(weight)
         self.advance(self.pool(0.0, self.weight()))
-        self.stated.assign(np.array(np.nan))
-        for flag in self.pending, self.consulted:
-            flag.assign(np.array(False))
+        self._start_afresh(pending=False)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         self.optimizer.zero_grad(set_to_none)

@@ -17,7 +17,7 @@ import numpy as np
 
 from minigrad import random
 from minigrad.core import Primitive
-from minigrad.optim.batching import Rows
+from minigrad.optim.batching import Rows, spread
 from minigrad.optim.team import Team
 
 T = TypeVar("T")
@@ -83,7 +83,7 @@ class World(Team):
 
     def check_alike(self, arrays: Sequence[Rows]) -> None:
         rows = len(arrays[0])
-        index = np.linspace(0, rows - 1, min(rows, 64)).astype(np.intp)
+        index = spread(rows, 64)
         marks = [zlib.crc32(a[index].tobytes()) for a in arrays] if self.size > 1 else [0]
         first_rows, first_marks = self.broadcast((rows, marks))
         # One array that is alike will do, since each rank may add its own noise to the inputs.

@@ -159,9 +159,6 @@ def batch_norm(
 
 class _BatchNorm(Module):
     ranks: tuple[int, ...]
-    running_mean: Array
-    running_var: Array
-    num_batches_tracked: Array
 
     def __init__(
         self,
@@ -179,9 +176,9 @@ class _BatchNorm(Module):
         ones, zeros = (init.parameter((num_features,), dtype, value) for value in (1, 0))
         self.weight = ones if affine else None
         self.bias = zeros if affine else None
-        starts = {"running_mean": zeros, "running_var": ones, "num_batches_tracked": np.int64(0)}
-        for name, start in starts.items():
-            self.register_buffer(name, start if track_running_stats else None)
+        self.running_mean = zeros.detach() if track_running_stats else None
+        self.running_var = ones.detach() if track_running_stats else None
+        self.num_batches_tracked = Tensor(np.int64(0)) if track_running_stats else None
 
     def forward(self, x: Array) -> Array:
         own = self.running_mean if self.weight is None else self.weight

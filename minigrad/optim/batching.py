@@ -71,6 +71,11 @@ def row_bytes(arrays: Sequence[Rows]) -> int:
     return max(1, sum(math.prod(a.shape[1:]) * max(a.itemsize, 4) for a in arrays))
 
 
+def spread(n: int, most: int) -> Rows:
+    """The positions of up to so many of n rows, evenly from the first to the last."""
+    return np.linspace(0, n - 1, min(most, n)).astype(np.intp)
+
+
 def whole(arrays: Sequence[Rows], team: Team) -> Block:
     """All rows as one batch, in their order and with no copy."""
     rows, share = _share(len(arrays[0]), team)

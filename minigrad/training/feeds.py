@@ -10,7 +10,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minigrad.optim import Optimizer
-from minigrad.optim.batching import BLOCK_BYTES, Block, Rows, as_rows, count_rows, row_bytes, whole
+from minigrad.optim.batching import (
+    BLOCK_BYTES,
+    Block,
+    Rows,
+    as_rows,
+    count_rows,
+    row_bytes,
+    spread,
+    whole,
+)
 from minigrad.optim.team import ALONE, Team
 
 Pair: TypeAlias = Sequence[Rows]
@@ -43,7 +52,7 @@ class Table:
 
     def sample(self, rows: int) -> Pair:
         """Up to so many rows, from all over the data."""
-        index = np.linspace(0, self.rows - 1, min(rows, self.rows)).astype(np.intp)
+        index = spread(self.rows, rows)
         return cast([a[index] for a in self.arrays], self.dtype)
 
     def pieces(self, rows: int | None) -> Iterator[Pair]:

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from minigrad import random
 from minigrad.compiler.source import exchange_hook, is_users
-from minigrad.core import switch_mode
+from minigrad.core import Watcher, switch_mode
 from minigrad.nn import Module
 from minigrad.tensor import Tensor, detached
 
@@ -90,14 +90,6 @@ def holding_modes(root: Module) -> Iterator[None]:
         _restore(modes)
 
 
-class _Onlooker:
-    """A watcher that does nothing. Under one, a compiled function runs its Python."""
-
-    def forward(self, *_: Any) -> None: ...
-
-    def backward(self, *_: Any) -> None: ...
-
-
 def modules_used(run: Callable[[], None], *known: Module) -> tuple[Module, ...]:
     """The outermost modules that take part in a call and outlive it. It leaves no mark on them.
 
@@ -118,7 +110,8 @@ def modules_used(run: Callable[[], None], *known: Module) -> tuple[Module, ...]:
             if isinstance(first, Module):
                 note(first)
 
-    with unmarked(), ExitStack() as stack, switch_mode(watcher=_Onlooker()):
+    # Under a watcher, a compiled function runs its Python.
+    with unmarked(), ExitStack() as stack, switch_mode(watcher=Watcher()):
         for module in known:
             note(module)
         previous = exchange_hook(hook)

@@ -64,7 +64,7 @@ class Replay(Primitive):
         return [leaf and grads.get(leaf) for leaf in leaves]
 
 
-class Recorder:
+class Recorder(Watcher):
     """Watches a function run, and notes the whole arguments and result of each node."""
 
     def __init__(self, outer: Watcher | None) -> None:

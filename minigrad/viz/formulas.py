@@ -81,7 +81,7 @@ def _spell(name: str, terms: list[Term], params: Params, args: Sequence[Array], 
         return _contraction(*terms, *params["labels"])
     if name in ("reshape", "broadcast_to"):
         if np.squeeze(x := innermost(args[0])).shape == np.squeeze(out).shape:
-            return _with_new_axes(first, np.shape(x), np.shape(out))
+            return _with_new_axes(first, np.shape(x), out)
         return Term(f"{name}({first.text}, {notation.shape(out)})")
     if name == "setitem":
         place = notation.subscript(params["index"], terms[2:])
@@ -89,12 +89,13 @@ def _spell(name: str, terms: list[Term], params: Params, args: Sequence[Array], 
     return notation.expression(name, terms, params, np.ndim(args[0]))
 
 
-def _with_new_axes(x: Term, old: Shape, new: Shape) -> Term:
+def _with_new_axes(x: Term, old: Shape, out: Array) -> Term:
     """Axes of length 1 need no mention, unless they decide which way a broadcast will run."""
+    new = np.shape(out)
     if len(new) <= len(old) or new[len(new) - len(old) :] == old or math.prod(old) == 1:
         return x
     if 1 in old:
-        return Term(f"reshape({x.text}, {'×'.join(map(str, new))})")
+        return Term(f"reshape({x.text}, {notation.shape(out)})")
     return Term(f"{x.within(notation.ATOM)}[{', '.join('None' if n == 1 else ':' for n in new)}]")
 
 

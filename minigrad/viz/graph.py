@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.autodiff import Constant, Leaf, Node, ancestors, backpropagate, gradients
-from minigrad.core import Array, Box, Spec, concrete, switch_mode
+from minigrad.core import Array, Box, Spec, Watcher, concrete, switch_mode
 from minigrad.ops.elementwise import conjugated
 from minigrad.tensor import TAPE, Tensor
 
@@ -53,8 +53,8 @@ class Graph:
         self.operations = _operations(self.root)
         self.released = any(node.released for node in self.operations)
         # If only another tensor's backward() has run through some nodes, what it left is not ours.
-        borrowed = not self.root.released and all(map(has_numbers, self.operations))
-        if self.released and (revive or borrowed):
+        borrowed = self.released and not self.root.released
+        if (self.released and revive) or (borrowed and all(map(has_numbers, self.operations))):
             self.operations = _revived(self.operations)
             self.root, self.released = self.operations[-1], False
 
@@ -131,15 +131,12 @@ class Graph:
         return {node: plain(keeper.kept.get(node, found.get(node))) for node in nodes}
 
 
-class _Keeper:
+class _Keeper(Watcher):
     """A watcher that holds on to gradients which the backward pass would drop on its way."""
 
     def __init__(self, nodes: Collection[Node]) -> None:
         self.nodes = nodes
         self.kept: dict[Node, Array] = {}
-
-    def forward(self, *operation: Any) -> None:
-        pass
 
     def backward(self, node: Node, g: Array, parts: object) -> None:
         if node in self.nodes:
